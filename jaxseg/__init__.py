@@ -1,0 +1,1 @@
+"""Medical image segmentation and representation learning in JAX and Flax."""

@@ -1,0 +1,56 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import csv
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which becomes `path` once the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Strict JSON: an undefined figure must be None, not NaN."""
+    write_text(path, json.dumps(value, indent=2, allow_nan=False, ensure_ascii=False) + "\n")
+
+
+def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write rows under a header. Text that a spreadsheet would run as a formula gets a leading quote."""
+    listed = list(rows)
+    columns = list(dict.fromkeys(column for row in listed for column in row))
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_as_text, columns))
+        writer.writerows([_as_text(row.get(column)) for column in columns] for row in listed)
+
+
+def read_csv(path: Path) -> list[dict[str, str]]:
+    """Read back what `write_csv` wrote."""
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return [
+            {column.removeprefix("'"): cell.removeprefix("'") for column, cell in row.items()}
+            for row in csv.DictReader(file)
+        ]
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
