@@ -1,0 +1,75 @@
+"""The one typed description of a case, whatever format it came from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from jaxseg.errors import JaxsegError
+
+
+@dataclass(frozen=True)
+class Record:
+    """Where a case lives."""
+
+    name: str  # a unique relative posix path, with its extension
+    images: tuple[Path, ...]  # one file or DICOM folder per group of channels
+    mask: Path | None = None
+    patient: str | None = None
+    split: str | None = None
+    label: str | None = None  # the class of the whole image
+    series: str | None = None  # which DICOM series of a folder, as `list_scans` numbers them
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A lattice of voxels in patient space (LPS millimetres), with axes in a file's own x, y, z order."""
+
+    size: tuple[int, ...]
+    spacing: tuple[float, ...]
+    origin: tuple[float, ...]
+    direction: tuple[float, ...]  # a row-major 3x3 matrix whose columns are the axes
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How a case's pixels lie in space."""
+
+    shape: tuple[int, ...]  # (D, H, W)
+    spacing: tuple[float, ...] | None = None  # (z, y, x) in millimetres, where known
+    grid: Grid | None = None  # as stored, before reorientation; pictures have none
+
+    @property
+    def is_volume(self) -> bool:
+        return self.shape[0] > 1
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """An image or volume at full depth in canonical orientation. A 2D image has D = 1."""
+
+    record: Record
+    pixels: np.ndarray  # (D, H, W, C)
+    geometry: Geometry
+    mask: np.ndarray | None = None  # (D, H, W), the user's own integer values
+    modality: str | None = None  # "CT", "MR", ..., where the file says
+
+    @classmethod
+    def from_array(cls, array: np.ndarray, name: str = "array") -> "Case":
+        """Wrap an array of shape (H, W), (H, W, C) or (D, H, W, C).
+
+        >>> Case.from_array(np.zeros((4, 6))).pixels.shape
+        (1, 4, 6, 1)
+        """
+        pixels = np.asarray(array)
+        if pixels.ndim not in (2, 3, 4) or not pixels.size:
+            raise JaxsegError(f"{name} has shape {pixels.shape}. Give (H, W), (H, W, C) or (D, H, W, C).")
+        pixels = pixels if pixels.ndim == 4 else np.atleast_3d(pixels)[None]
+        require_finite(pixels, name)
+        return cls(Record(name, ()), pixels, Geometry(pixels.shape[:3]))
+
+
+def require_finite(pixels: np.ndarray, name: object) -> None:
+    # NaN and infinity both show in the extremes, which need no array of flags.
+    if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
+        raise JaxsegError(f"{name} holds NaN or infinite pixels. Replace them with real values.")
