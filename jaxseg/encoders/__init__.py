@@ -1,0 +1,42 @@
+"""Encoders: images in, {stride: features} out.
+
+Those with ImageNet weights name their layers as timm does, so one rule converts them all; VGG, which
+shares its layers with `Plain`, is matched by position.
+
+>>> ENCODERS["resnet34"](frozen=2).strides
+(2, 4, 8, 16, 32)
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from jaxseg.encoders.base import Encoder, Stage
+from jaxseg.encoders.densenet import DenseNet
+from jaxseg.encoders.efficientnet import EfficientNet
+from jaxseg.encoders.mco import MCO
+from jaxseg.encoders.plain import VGG, Plain
+from jaxseg.encoders.resnet import ResNet
+from jaxseg.encoders.xception import Xception
+
+ENCODERS: dict[str, Callable[..., Encoder]] = {
+    "vgg16": VGG,
+    "vgg19": partial(VGG, convs=(2, 2, 4, 4, 4)),
+    "resnet18": ResNet,
+    "resnet34": partial(ResNet, blocks=(3, 4, 6, 3)),
+    "densenet121": DenseNet,
+    "xception": Xception,
+    "efficientnet_b7": EfficientNet,
+}
+
+__all__ = [
+    "ENCODERS",
+    "MCO",
+    "VGG",
+    "DenseNet",
+    "EfficientNet",
+    "Encoder",
+    "Plain",
+    "ResNet",
+    "Stage",
+    "Xception",
+]

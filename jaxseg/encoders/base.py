@@ -1,0 +1,118 @@
+"""The feature-pyramid contract that every encoder keeps."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Any
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxseg.errors import JaxsegError
+from jaxseg.ops import Conv
+
+# A convolution that no ReLU follows needs half the variance of the usual He initialisation.
+LINEAR_INIT = nn.initializers.lecun_normal()
+# The last scale of a residual branch starts small, so that a deep stack starts near the identity.
+BRANCH_SCALE = 0.2
+
+
+class Stage(nn.Module):
+    """Holds the variables of one stage, and makes its layers in the right dtype and mode."""
+
+    number: int
+    train: bool
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, layers: Callable[["Stage", Array], Array], x: Array) -> Array:
+        return layers(self, x)
+
+    @nn.nowrap
+    def conv(self, name: str, x: Array, features: int, kernel_size: int = 3, **options: Any) -> Array:
+        """Apply a new `jaxseg.ops.Conv`."""
+        return Conv(features, kernel_size, dtype=self.dtype, name=name, **options)(x)
+
+    @nn.nowrap
+    def norm(self, name: str, x: Array, *, scale: float = 1.0, epsilon: float = 1e-5) -> Array:
+        """Apply a new batch normalisation whose learnt scale starts at `scale`."""
+        return nn.BatchNorm(
+            use_running_average=not self.train,
+            momentum=0.9,
+            epsilon=epsilon,
+            scale_init=nn.initializers.constant(scale),
+            dtype=self.dtype,
+            name=name,
+        )(x)
+
+
+class Encoder(nn.Module):
+    """Turns normalised images (N, H, W, C) into {stride: features (N, H / stride, W / stride, width)}.
+
+    A subclass gives `strides` and `stage`. The variables of its stages lie under "stage1", "stage2", ...
+
+    Attributes:
+        dtype: the dtype of the computation. Parameters stay float32.
+        frozen: how many leading stages get no gradient and keep their batch statistics.
+
+    >>> class Tiny(Encoder):
+    ...     strides = (2, 4)
+    ...     def stage(self, stage, x):
+    ...         return nn.relu(stage.conv("conv", x, 8 * stage.number, stride=2))
+    >>> levels, variables = jax.eval_shape(Tiny().init_with_output, jax.random.key(0), jnp.ones((1, 8, 8, 3)))
+    >>> {stride: level.shape for stride, level in levels.items()}, list(variables["params"])
+    ({2: (1, 4, 4, 8), 4: (1, 2, 2, 16)}, ['stage1', 'stage2'])
+    """
+
+    _: KW_ONLY
+    dtype: DTypeLike = jnp.float32
+    frozen: int = 0
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        # Unwrapped, the method's layers belong to the Stage that runs it and not to the encoder.
+        nn.nowrap(cls.stage)
+        super().__init_subclass__(**options)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """How many input pixels one step of each stage's output spans."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def stage(self, stage: Stage, x: Array) -> Array:
+        """Apply the layers of stage `stage.number`, counted from 1, to the output of the one before."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def level(self, x: Array, size: tuple[int, int]) -> Array:
+        """What the pyramid shows of a stage's output. `size` is the image's over the stride."""
+        return x
+
+    @nn.compact
+    def __call__(self, x: Array, *, train: bool = False) -> dict[int, Array]:
+        self._check(x)
+        _, height, width, _ = x.shape
+        levels = {}
+        for number, stride in enumerate(self.strides, start=1):
+            learns = number > self.frozen
+            x = Stage(number, train and learns, self.dtype, name=f"stage{number}")(self.stage, x)
+            x = x if learns else jax.lax.stop_gradient(x)
+            levels[stride] = self.level(x, (height // stride, width // stride))
+        return levels
+
+    @nn.nowrap
+    def _check(self, x: Array) -> None:
+        name, stages, least = type(self).__name__, len(self.strides), self.strides[-1]
+        if not 0 <= self.frozen <= stages:
+            raise JaxsegError(f"{name} has {stages} stages, so {self.frozen} cannot be frozen.")
+        chex.assert_rank(x, 4, **_saying(f"{name} takes (batch, height, width, channels), not {x.shape}."))
+        too_small = f"{name} needs at least {least}x{least} pixels, not {x.shape[1]}x{x.shape[2]}."
+        for axis in (1, 2):
+            chex.assert_axis_dimension_gteq(x, axis, least, **_saying(too_small))
+
+
+def _saying(message: str) -> dict[str, Any]:
+    return {"custom_message": message, "include_default_message": False, "exception_type": JaxsegError}

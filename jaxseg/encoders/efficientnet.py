@@ -1,0 +1,70 @@
+"""EfficientNet: inverted residual blocks with squeeze and excitation (Tan and Le, 2019)."""
+
+from functools import partial
+from typing import NamedTuple
+
+import flax.linen as nn
+from jax import Array
+
+from jaxseg.encoders.base import BRANCH_SCALE, LINEAR_INIT, Encoder, Stage
+
+_EPSILON = 1e-3
+
+
+class Group(NamedTuple):
+    """A run of like blocks. The first group of every stage but the first halves the image."""
+
+    stage: int
+    blocks: int
+    width: int
+    kernel_size: int
+    expansion: int = 6
+
+
+B7 = (
+    Group(1, 4, 32, 3, expansion=1),
+    Group(2, 7, 48, 3),
+    Group(3, 7, 80, 5),
+    Group(4, 10, 160, 3),
+    Group(4, 10, 224, 5),
+    Group(5, 13, 384, 5),
+    Group(5, 4, 640, 3),
+)
+
+
+class EfficientNet(Encoder):
+    """EfficientNet-B7 by default, padded as in TensorFlow. The levels are the last block at each stride."""
+
+    groups: tuple[Group, ...] = B7
+    stem: int = 64
+    strides = (2, 4, 8, 16, 32)
+
+    def stage(self, stage: Stage, x: Array) -> Array:
+        if stage.number == 1:
+            x = stage.conv("conv_stem", x, self.stem, stride=2, use_bias=False)
+            x = nn.silu(stage.norm("bn1", x, epsilon=_EPSILON))
+        stride = 1 if stage.number == 1 else 2
+        for index, group in enumerate(self.groups):
+            if group.stage == stage.number:
+                for block in range(group.blocks):
+                    x, stride = _block(stage, f"blocks_{index}_{block}", x, group, stride), 1
+        return x
+
+
+def _block(stage: Stage, name: str, x: Array, group: Group, stride: int) -> Array:
+    conv, norm = partial(stage.conv, use_bias=False), partial(stage.norm, epsilon=_EPSILON)
+    norms = (f"{name}_bn{number}" for number in (1, 2, 3))
+    channels, expands = x.shape[-1], group.expansion > 1
+    wide = channels * group.expansion
+    y = nn.silu(norm(next(norms), conv(f"{name}_conv_pw", x, wide, 1))) if expands else x
+    y = conv(f"{name}_conv_dw", y, wide, group.kernel_size, stride=stride, groups=wide)
+    y = _excite(stage, f"{name}_se", nn.silu(norm(next(norms), y)), channels // 4)
+    y = conv(f"{name}_conv_pwl" if expands else f"{name}_conv_pw", y, group.width, 1)
+    if stride == 1 and channels == group.width:
+        return x + norm(next(norms), y, scale=BRANCH_SCALE)
+    return norm(next(norms), y)
+
+
+def _excite(stage: Stage, name: str, x: Array, squeezed: int) -> Array:
+    gate = nn.silu(stage.conv(f"{name}_conv_reduce", x.mean(axis=(1, 2), keepdims=True), squeezed, 1))
+    return x * nn.sigmoid(stage.conv(f"{name}_conv_expand", gate, x.shape[-1], 1, kernel_init=LINEAR_INIT))
