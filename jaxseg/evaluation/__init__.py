@@ -1,0 +1,1 @@
+"""Scores, figures and reports: NumPy arrays in, plain dictionaries and files out."""

@@ -1,0 +1,108 @@
+"""Charts as PNG bytes. Matplotlib is imported on first use, and never through pyplot."""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
+_DASHES = ("-", "--", ":", "-.")
+_PANELS_PER_ROW = 4
+
+
+@dataclass(frozen=True)
+class Curve:
+    epochs: Sequence[float | None]
+    values: Sequence[float | None]
+
+
+def curves(panels: Mapping[str, Mapping[str, Curve]], *, per_row: int = 3) -> bytes:
+    """A panel per title, holding a line per label. A label looks the same in every panel."""
+    from matplotlib.ticker import LogFormatter, MaxNLocator
+
+    figure, grid = _panels(list(panels), per_row, height=3.4)
+    labels = list(dict.fromkeys(label for lines in panels.values() for label in lines))
+    handles = {}
+    for axes, lines in zip(grid, panels.values(), strict=True):
+        for label, curve in lines.items():
+            dash, colour = divmod(labels.index(label), len(_COLOURS))
+            (handles[label],) = axes.plot(
+                np.array(curve.epochs, float),
+                np.array(curve.values, float),
+                color=_COLOURS[colour],
+                linestyle=_DASHES[dash % len(_DASHES)],
+                marker="." if len(curve.epochs) <= 30 else "",
+            )
+        low, high = axes.dataLim.intervaly
+        if "loss" in axes.get_title().lower() and 0 < 20 * low < high:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter(LogFormatter(labelOnlyBase=True))
+        else:
+            axes.ticklabel_format(axis="y", useOffset=False)
+        axes.set_xlabel("Epoch")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.grid(color="#e6e6e6")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=3, frameon=False)
+    return _png(figure)
+
+
+def confusion_matrices(matrices: Mapping[str, np.ndarray], names: Sequence[str]) -> bytes:
+    """A panel per title of counts [truth, predicted], shaded by their share of the true class."""
+    figure, grid = _panels(list(matrices), 2, height=4.4)
+    for axes, counts in zip(grid, matrices.values(), strict=True):
+        shares = counts / counts.sum(1, keepdims=True).clip(1)
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        axes.set(xlabel="Predicted", ylabel="Truth")
+        if len(names) > 16:  # neither names nor counts would be legible
+            continue
+        axes.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
+        axes.set_yticks(range(len(names)), names)
+        for (y, x), count in np.ndenumerate(counts):
+            axes.text(x, y, str(count), ha="center", va="center", color="w" if shares[y, x] > 0.5 else "k")
+    return _png(figure)
+
+
+def heat_maps(
+    maps: Mapping[str, np.ndarray], extent: tuple[float, float, float, float], axis_names: Sequence[str]
+) -> bytes:
+    """A panel per title of densities [x, y] in [0, 1], all over `extent` (left, right, bottom, top)."""
+    figure, grid = _panels(list(maps), 2 if len(maps) <= 4 else _PANELS_PER_ROW, height=3.8)
+    for axes, density in zip(grid, maps.values(), strict=True):
+        image = axes.imshow(
+            density.T, origin="lower", extent=extent, aspect="auto", cmap="magma", vmin=0, vmax=1
+        )
+        axes.set(xlabel=axis_names[0], ylabel=axis_names[1])
+    figure.colorbar(image, ax=grid, shrink=0.6, label="Density, relative to the class's peak")
+    return _png(figure)
+
+
+def _panels(titles: Sequence[str], per_row: int, height: float) -> tuple[Figure, list[Axes]]:
+    from matplotlib.figure import Figure
+
+    columns = min(per_row, len(titles))
+    rows = math.ceil(len(titles) / columns)
+    figure = Figure(figsize=(6.5 if columns == 1 else 11, rows * height + 0.3), dpi=110, layout="constrained")
+    grid = [figure.add_subplot(rows, columns, index + 1, title=title) for index, title in enumerate(titles)]
+    return figure, grid
+
+
+def _png(figure: Figure) -> bytes:
+    from matplotlib.text import Text
+
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)  # a name such as $a$ stays text
+    file = io.BytesIO()
+    figure.savefig(file, format="png")
+    return file.getvalue()

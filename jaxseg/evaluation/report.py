@@ -1,0 +1,113 @@
+"""One self-contained HTML page of text, tables and figures."""
+
+import base64
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from jaxseg.evaluation import charts
+from jaxseg.evaluation.rows import Row, column, defined
+from jaxseg.files import replacing, write_text
+
+_TITLES = {"ccr": "CCR", "mse": "MSE", "iou": "IoU", "background_ccr": "All-background CCR"}
+_PARTS = {"train": "Training", "val": "Validation"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of heading -> cell. A long table is folded under its caption."""
+
+    caption: str
+    rows: Sequence[Row]
+
+    @property
+    def headings(self) -> list[str]:
+        return list(dict.fromkeys(heading for row in self.rows for heading in row))
+
+    def holds_text(self, heading: str) -> bool:
+        return any(isinstance(row.get(heading), str) for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A picture, saved as figures/NAME.png. `name` is never the user's text. Small ones sit side by side."""
+
+    name: str
+    caption: str
+    png: bytes
+    small: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str = ""
+    tables: Sequence[Table] = ()
+    figures: Sequence[Figure] = ()
+
+
+def format_cell(cell: Any) -> str:
+    """A cell as people read it: four decimals, or three digits of a small figure.
+
+    >>> [format_cell(cell) for cell in (0.95691, 0.000431, 362.039, 17040001, None, "007")]
+    ['0.9569', '0.000431', '362.04', '17,040,001', 'n/a', '007']
+    """
+    if isinstance(cell, float):
+        return format(cell, "#.3g" if 0 < abs(cell) < 0.01 else ".4f" if abs(cell) <= 1 else ",.2f")
+    if isinstance(cell, int):
+        return f"{cell:,}"
+    return "n/a" if cell is None else str(cell)
+
+
+def history_curve(history: Sequence[Row], key: str) -> charts.Curve:
+    return charts.Curve(column(history, "epoch"), column(history, key))
+
+
+def curves_section(history: Sequence[Row]) -> Section:
+    """Training and validation curves of every X for which the rows hold train_X or val_X."""
+    panels: dict[str, dict[str, charts.Curve]] = {}
+    for key in dict.fromkeys(key for row in history for key in row):
+        part, _, metric = key.partition("_")
+        if part in _PARTS and defined(row.get(key) for row in history):
+            title = _TITLES.get(metric, metric.replace("_", " ").capitalize())
+            panels.setdefault(title, {})[_PARTS[part]] = history_curve(history, key)
+    if not panels:
+        return Section("Training", "No epoch has finished.")
+    caption = "Measured at the training size; training figures are averages over the epoch."
+    chart = charts.curves(panels, per_row=2 if len(panels) == 4 else 3)
+    return Section("Training", figures=[Figure("curves", caption, chart)])
+
+
+def write_report(
+    folder: Path,
+    title: str,
+    sections: Iterable[Section],
+    *,
+    notes: Iterable[str] = (),
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Write folder/report.html, which is returned, and each of its figures under folder/figures/."""
+    import jinja2
+
+    sections = list(sections)
+    seen: Counter[str] = Counter()
+    for figure in (figure for section in sections for figure in section.figures):
+        seen[figure.name] += 1
+        repeat = f"-{seen[figure.name]}" if seen[figure.name] > 1 else ""
+        with replacing(folder / "figures" / f"{figure.name}{repeat}.png") as scratch:
+            scratch.write_bytes(figure.png)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxseg.evaluation"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(cell=format_cell, base64=lambda data: base64.b64encode(data).decode())
+    page = environment.get_template("report.html").render(
+        title=title, sections=sections, notes=list(notes), settings=settings or {}
+    )
+    write_text(folder / "report.html", page)
+    return folder / "report.html"

@@ -1,0 +1,187 @@
+"""Segmentation scores at the masks' own resolution, gathered one case at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxseg.data.case import Case
+from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.errors import JaxsegError
+from jaxseg.evaluation import figures, metrics, segmentation_tables
+from jaxseg.evaluation.boundary import Boundary, boundary_scores
+from jaxseg.evaluation.gallery import Gallery
+from jaxseg.evaluation.report import Figure, Section, format_cell
+from jaxseg.evaluation.rows import Row, column, mean, number
+
+_OVERLAPS = (metrics.dice, metrics.iou, metrics.sensitivity, metrics.precision)
+_EMPTY = ("both_empty", "misses", "false_alarms")
+_PICTURES = 24
+_PIXELS_AT_ONCE = 1 << 22
+
+
+class SegmentationScores:
+    """Scores per slice, case and patient. Of each case only its scores, and perhaps a small picture, are kept.
+
+    A row's score is the mean over the foreground classes for which it is defined; with several such classes
+    the row also holds each one's, as "dice:NAME". A distance carries its unit in its key ("hd95_mm",
+    "hd95_pixels"), so no mean can mix units. `tolerance` is that of surface Dice, in each case's unit.
+    """
+
+    def __init__(self, labels: LabelMap, *, tolerance: float = 2.0) -> None:
+        if not 0 <= tolerance < np.inf:
+            raise JaxsegError(f"The surface Dice tolerance is {tolerance}. Give a distance of 0 or more.")
+        self._labels, self._tolerance = labels, float(tolerance)
+        self._suffixes = [f":{name}" for name in labels.names[1:]] if labels.count > 2 else [""]
+        self._slices: list[dict[str, Any]] = []
+        self._cases: list[dict[str, Any]] = []
+        self._patients: dict[str, np.ndarray] = {}
+        self._empty = np.zeros((len(_EMPTY), labels.count - 1), int)
+        self._gallery: Gallery[tuple[str, Any]] = Gallery(_PICTURES)
+
+    def add(self, case: Case, predicted: np.ndarray) -> None:
+        """Score class indices (D, H, W) against the case's mask."""
+        name, patient = case.record.name, case.record.patient or case.record.name
+        truth = self._truth(case, predicted)
+        distances = self._distances(case, predicted, truth)
+        total = np.zeros((self._labels.count,) * 2, np.int64)
+        for index in range(len(truth)):
+            counts = _confusion(predicted[index], truth[index], self._labels.count)
+            total += counts
+            _, true, found = (pixels[1:] > 0 for pixels in metrics.margins(counts))
+            self._empty += [~true & ~found, true & ~found, ~true & found]
+            row = {"name": name, "slice": index, "patient": patient, **self._overlaps(counts)}
+            self._slices.append(row if case.geometry.is_volume else row | distances)
+            self._offer_picture(case, row, truth[index], predicted[index])
+        self._cases.append({"name": name, "patient": patient, **self._overlaps(total), **distances})
+        self._patients[patient] = self._patients.get(patient, 0) + total
+
+    def slice_rows(self) -> list[dict[str, Any]]:
+        """A row per 2D image, or per slice of a volume; those have no distances."""
+        return list(self._slices)
+
+    def case_rows(self) -> list[dict[str, Any]]:
+        """A row per 2D image or whole volume."""
+        return list(self._cases)
+
+    def patient_rows(self) -> list[dict[str, Any]]:
+        """A row per patient: overlaps from counts pooled over the slices, distances as the cases' mean."""
+        cases = defaultdict(list)
+        for row in self._cases:
+            cases[row["patient"]].append(row)
+        keys = dict.fromkeys(key for row in self._cases for key in row if key.startswith(Boundary._fields))
+        return [
+            {"patient": patient, "cases": len(cases[patient])}
+            | self._overlaps(counts)
+            | _means(cases[patient], keys)
+            for patient, counts in self._patients.items()
+        ]
+
+    def summary(self) -> dict[str, Any]:
+        """Means as strict JSON. "hd95" and "surface_dice" are None if the cases' units differ."""
+        patients = self.patient_rows()
+        units = [unit for unit in ("mm", "pixels") if any(f"hd95_{unit}" in row for row in self._cases)]
+
+        def scores(suffix: str, empty: np.ndarray) -> dict[str, Any]:
+            overlaps = [overlap.__name__ for overlap in _OVERLAPS]
+            by_unit = [f"{key}_{unit}" for key in Boundary._fields for unit in units]
+            distances = _means(self._cases, by_unit, suffix)
+            return {
+                **_means(self._slices, overlaps, suffix),
+                **{f"patient_{key}": value for key, value in _means(patients, overlaps, suffix).items()},
+                **{
+                    key: distances[f"{key}_{units[0]}"] if len(units) == 1 else None
+                    for key in Boundary._fields
+                },
+                **distances,
+                **dict(zip(_EMPTY, empty.tolist(), strict=True)),
+            }
+
+        classes = zip(self._labels.names[1:], self._suffixes, self._empty.T, strict=True)
+        return {
+            **_means(self._slices, ["ccr", "background_ccr"]),
+            **scores("", self._empty.sum(1)),
+            **{f"patient_{key}": value for key, value in _means(patients, ["ccr", "background_ccr"]).items()},
+            "distance_units": units,
+            "tolerance": self._tolerance,
+            "slices": len(self._slices),
+            "cases": len(self._cases),
+            "patients": len(patients),
+            "per_class": {name: scores(suffix, empty) for name, suffix, empty in classes},
+        }
+
+    def sections(self) -> list[Section]:
+        scores = segmentation_tables.section(self.summary(), self._slices, self.patient_rows())
+        pictures = [
+            Figure(f"slice-{rank:02}", caption, figures.png(picture), small=True)
+            for rank, (caption, picture) in enumerate(self._gallery.examples, start=1)
+        ]
+        key = ", ".join(
+            f"{name} is {figures.colour_name(i)}" for i, name in enumerate(self._labels.names) if i
+        )
+        text = (
+            "Input, truth and prediction, spread from the worst Dice to the best; slices where both masks are "
+            f"empty are left out. Label {key}; ignored pixels are grey."
+        )
+        return [scores, Section("Examples", text, figures=pictures)] if pictures else [scores]
+
+    def _truth(self, case: Case, predicted: np.ndarray) -> np.ndarray:
+        name = case.record.name
+        if case.mask is None:
+            raise JaxsegError(f"{name} has no mask to be scored against. Give data with masks.")
+        if predicted.shape != case.mask.shape:
+            raise JaxsegError(
+                f"{name}: the prediction has shape {predicted.shape} but the mask has {case.mask.shape}. "
+                "Predict on the image's own grid."
+            )
+        if predicted.dtype.kind not in "biu" or predicted.min() < 0 or predicted.max() >= self._labels.count:
+            raise JaxsegError(f"{name}: a prediction must hold class indices, 0 to {self._labels.count - 1}.")
+        return self._labels.encode(case.mask)
+
+    def _overlaps(self, counts: np.ndarray) -> dict[str, float | None]:
+        row = {"ccr": number(metrics.ccr(counts)), "background_ccr": number(metrics.background_ccr(counts))}
+        return row | self._by_class({overlap.__name__: overlap(counts)[1:].tolist() for overlap in _OVERLAPS})
+
+    def _distances(self, case: Case, predicted: np.ndarray, truth: np.ndarray) -> dict[str, float | None]:
+        spacing, unit = case.geometry.spacing or (1, 1, 1), "mm" if case.geometry.spacing else "pixels"
+        if not case.geometry.is_volume:
+            predicted, truth, spacing = predicted[0], truth[0], spacing[1:]
+        scores = [
+            boundary_scores(
+                (predicted == index) & (truth != IGNORE), truth == index, spacing, self._tolerance
+            )
+            for index in range(1, self._labels.count)
+        ]
+        return self._by_class(
+            {f"{key}_{unit}": [getattr(s, key) for s in scores] for key in Boundary._fields}
+        )
+
+    def _by_class(self, scores: Mapping[str, Sequence[float]]) -> dict[str, float | None]:
+        return {key: mean(values) for key, values in scores.items()} | {
+            key + suffix: number(value)
+            for key, values in scores.items()
+            for suffix, value in zip(self._suffixes, values, strict=True)
+        }
+
+    def _offer_picture(self, case: Case, row: Row, truth: np.ndarray, predicted: np.ndarray) -> None:
+        def draw() -> tuple[str, Any]:
+            place = f"{row['name']}, slice {row['slice']}" if case.geometry.is_volume else row["name"]
+            dice, ccr, background = (format_cell(row[key]) for key in ("dice", "ccr", "background_ccr"))
+            picture = figures.montage(figures.tiles(case, row["slice"], [None, truth, predicted]), columns=3)
+            return f"{place}: Dice {dice}, CCR {ccr} (all-background {background})", picture
+
+        if row["dice"] is not None:
+            self._gallery.offer(row["dice"], draw)
+
+
+def _confusion(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:
+    """`metrics.confusion` for uint8 truth, without a compilation for each new shape."""
+    pairs = (truth.astype(np.uint16) * classes + predicted.astype(np.uint8)).ravel()
+    blocks = np.array_split(pairs, 1 + pairs.size // _PIXELS_AT_ONCE)  # bincount copies to 64 bits
+    counts = np.sum([np.bincount(block, minlength=classes**2)[: classes**2] for block in blocks], axis=0)
+    return counts.reshape(classes, classes)
+
+
+def _means(rows: Sequence[Row], keys: Iterable[str], suffix: str = "") -> dict[str, float | None]:
+    return {key: mean(column(rows, key + suffix)) for key in keys}
