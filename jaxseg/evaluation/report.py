@@ -26,8 +26,9 @@ class Table:
     def headings(self) -> list[str]:
         return list(dict.fromkeys(heading for row in self.rows for heading in row))
 
-    def holds_text(self, heading: str) -> bool:
-        return any(isinstance(row.get(heading), str) for row in self.rows)
+    @property
+    def text_headings(self) -> set[str]:
+        return {heading for row in self.rows for heading, cell in row.items() if isinstance(cell, str)}
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,6 @@ def format_cell(cell: Any) -> str:
     return "n/a" if cell is None else str(cell)
 
 
-def history_curve(history: Sequence[Row], key: str) -> charts.Curve:
-    return charts.Curve(column(history, "epoch"), column(history, key))
-
-
 def curves_section(history: Sequence[Row]) -> Section:
     """Training and validation curves of every X for which the rows hold train_X or val_X."""
     panels: dict[str, dict[str, charts.Curve]] = {}
@@ -72,7 +69,8 @@ def curves_section(history: Sequence[Row]) -> Section:
         part, _, metric = key.partition("_")
         if part in _PARTS and defined(row.get(key) for row in history):
             title = _TITLES.get(metric, metric.replace("_", " ").capitalize())
-            panels.setdefault(title, {})[_PARTS[part]] = history_curve(history, key)
+            curve = charts.Curve(column(history, "epoch"), column(history, key))
+            panels.setdefault(title, {})[_PARTS[part]] = curve
     if not panels:
         return Section("Training", "No epoch has finished.")
     caption = "Measured at the training size; training figures are averages over the epoch."
