@@ -73,3 +73,11 @@ def require_finite(pixels: np.ndarray, name: object) -> None:
     # NaN and infinity both show in the extremes, which need no array of flags.
     if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
         raise JaxsegError(f"{name} holds NaN or infinite pixels. Replace them with real values.")
+
+
+def is_grey(pixels: np.ndarray) -> bool:
+    """Whether (D, H, W, C) is grey saved as RGB."""
+    planes = (pixels[0, ::16, ::16], *pixels)  # a glance settles most colour pictures
+    return pixels.shape[-1] == 3 and all(
+        np.array_equal(plane[..., 0], plane[..., channel]) for plane in planes for channel in (1, 2)
+    )

@@ -1,0 +1,1 @@
+"""One module per file format. Each reads a file into a `Raster`, exactly as it is stored."""

@@ -1,0 +1,58 @@
+"""NRRD and MetaImage, through SimpleITK."""
+
+from math import prod
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from jaxseg.data.case import Grid
+from jaxseg.data.formats.raster import Raster
+from jaxseg.data.lattice import from_affine
+from jaxseg.data.limits import require_within_limits
+
+_SPACING_FIELDS = (b"\nspace directions:", b"\nspacings:", b"\nElementSpacing", b"\nElementSize")
+_HEADER_BYTES = 65_536
+
+
+def read(path: Path) -> Raster:
+    reader = _header(path)
+    width, height, depth = (*reader.GetSize(), 1)[:3]
+    volumes = prod(reader.GetSize()[3:])
+    require_within_limits(path, depth, height, width, volumes * reader.GetNumberOfComponents())
+    stored = sitk.GetArrayFromImage(reader.Execute()).reshape(volumes, depth, height, width, -1)
+
+    matrix, rank = np.eye(4), reader.GetDimension()
+    axes = np.reshape(reader.GetDirection(), (rank, rank)) * reader.GetSpacing()
+    spatial = min(rank, 3)
+    matrix[:spatial, :spatial], matrix[:spatial, 3] = axes[:3, :3], reader.GetOrigin()[:3]
+    with path.open("rb") as file:  # ITK reports a spacing of 1 where the header has none
+        header = file.read(_HEADER_BYTES)
+    return Raster(
+        np.moveaxis(stored, 0, 3).reshape(depth, height, width, -1),
+        from_affine((width, height, depth), matrix),
+        calibrated=any(field in header for field in _SPACING_FIELDS),
+    )
+
+
+def _header(path: Path) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImageIO")
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return reader
+
+
+def write(path: Path, pixels: np.ndarray, grid: Grid, like: Path | None = None) -> None:
+    """Write (z, y, x, channels), in two dimensions if `like` has only two."""
+    rank = 2 if like and _header(like).GetDimension() == 2 else 3
+    array = pixels[0] if rank == 2 else pixels
+    vector = array.shape[-1] > 1
+    image = sitk.GetImageFromArray(array if vector else array[..., 0], isVector=vector)
+    image.SetSpacing(grid.spacing[:rank])
+    image.SetOrigin(grid.origin[:rank])
+    image.SetDirection(np.reshape(grid.direction, (3, 3))[:rank, :rank].ravel().tolist())
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+    except RuntimeError as error:
+        raise OSError(str(error).splitlines()[-1]) from error

@@ -1,0 +1,70 @@
+"""NIfTI, through nibabel. ITK's reader would turn NaN into 0 and fill a truncated file up with zeros."""
+
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel.openers import ImageOpener
+
+from jaxseg.data.case import Grid
+from jaxseg.data.formats.raster import Raster, rescaled, stack
+from jaxseg.data.lattice import affine, from_affine
+from jaxseg.data.limits import require_within_limits
+
+_RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
+_MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+_GEOMETRY_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
+)
+
+
+def read(path: Path) -> Raster:
+    image: Any = nibabel.load(path)
+    header, stored = image.header, image.dataobj
+    width, height, depth = (*image.shape, 1, 1)[:3]
+    volumes, samples = prod(image.shape[3:]), len(stored.dtype.names or "1")
+    require_within_limits(path, depth, height, width, volumes * samples)
+    with ImageOpener(path) as file:
+        file.seek(stored.offset)
+        size = height * width * stored.dtype.itemsize
+        chunks = (file.read(size) for _ in range(volumes * depth))
+        dtype = np.uint8 if samples > 1 else stored.dtype
+        planes = (
+            np.frombuffer(chunk, dtype).reshape(height, width, -1) for chunk in chunks if len(chunk) == size
+        )
+        pixels = stack(
+            (rescaled(plane[..., :3], stored.slope, stored.inter) for plane in planes), volumes * depth
+        )
+        file.read(1)  # gzip checks its checksum only at the very end
+    pixels = np.moveaxis(pixels.reshape(volumes, depth, height, width, -1), 0, 3).reshape(
+        depth, height, width, -1
+    )
+
+    oriented = header["sform_code"] or header["qform_code"]
+    matrix = _RAS_TO_LPS @ image.affine if oriented else np.diag([*header["pixdim"][1:4], 1.0])
+    matrix[:3] *= _MILLIMETRES.get(header.get_xyzt_units()[0], 1.0)
+    # A converter that knows no geometry writes unit spacing and no orientation.
+    calibrated = bool(oriented or (header["pixdim"][1:4] != 1).any())
+    return Raster(pixels, from_affine((width, height, depth), matrix), calibrated)
+
+
+def write(path: Path, pixels: np.ndarray, grid: Grid, like: Path | None = None) -> None:
+    """Write (z, y, x, channels). From `like`, a NIfTI file on the same grid, only the geometry is copied."""
+    if pixels.shape[-1] == 3 and pixels.dtype == np.uint8:
+        pixels = np.ascontiguousarray(pixels).view([(band, np.uint8) for band in "RGB"])
+    array = np.moveaxis(pixels.T, 0, -1) if pixels.shape[-1] > 1 else pixels[..., 0].T
+    if like:
+        # Viewers disagree on which of the two transforms counts, so both are kept as they were.
+        source: Any = nibabel.load(like)
+        image = type(source)(array.squeeze(2) if source.ndim == 2 and array.ndim == 3 else array, None)
+        for field in _GEOMETRY_FIELDS:
+            image.header[field] = source.header[field]
+    else:
+        image = nibabel.Nifti1Image(array, None)
+        image.set_qform(_RAS_TO_LPS @ affine(grid), "scanner")
+        image.set_sform(_RAS_TO_LPS @ affine(grid), "scanner")
+        image.header.set_xyzt_units("mm")
+    image.to_filename(path)

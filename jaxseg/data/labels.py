@@ -1,0 +1,147 @@
+"""Between the values in a user's masks and the classes 0, 1, 2, ... that a model learns."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxseg.data.label_values import COLOUR, as_pixels, value_name
+from jaxseg.data.summary import CaseSummary
+from jaxseg.errors import JaxsegError
+
+IGNORE = 255  # the class of pixels that neither train nor score
+_HALF = 128  # where a grey fringe is cut
+_FLAT_SHARE = 0.05  # a real label has at least this share of its pixels inside flat areas
+_JPEG_DRIFT = 4  # how far JPEG moves flat black or white
+
+
+@dataclass(frozen=True)
+class LabelMap:
+    """
+    >>> labels = LabelMap((0, 2, 4), ignore=9)
+    >>> labels.encode(np.array([4, 0, 9])).tolist(), labels.decode(np.array([1, 2])).tolist()
+    ([2, 0, 255], [2, 4])
+    """
+
+    values: tuple[int, ...]  # the user's value for each class, background first
+    ignore: int | None = None
+    fringe: bool = False  # binary masks with grey edges: 128 and above is foreground
+    titles: tuple[str, ...] = ()  # a name for each class, if the data set gives any
+
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.titles) or ["background", *map(value_name, self.values[1:])]
+
+    def named(self, names: Mapping[int, str]) -> "LabelMap":
+        """With names for some of the user's values."""
+        return replace(self, titles=tuple(map(names.get, self.values, self.names)))
+
+    def encode(self, raw: np.ndarray, name: object = "A mask") -> np.ndarray:
+        """The uint8 class of each value. Values that are not in the map are refused."""
+        known = self._classes()
+        keys = np.array(sorted(known))
+        table = np.array([known[key] for key in keys.tolist()], np.uint8)
+        classes = np.empty(raw.shape, np.uint8)
+        for index in np.ndindex(raw.shape[:-2]):  # by slice, to keep the temporaries small
+            plane, encoded = raw[index], classes[(*index, ...)]
+            marked = plane != self.values[0]
+            places = np.searchsorted(keys, plane[marked]).clip(max=len(keys) - 1)
+            if (strange := plane[marked][keys[places] != plane[marked]]).size:
+                raise JaxsegError(
+                    f"{name} has label {_some(np.unique(strange).tolist())}, but the known labels are "
+                    f"{_some(self.values)}. Relabel it, or set the ignore label."
+                )
+            encoded[...] = 0
+            encoded[marked] = table[places]
+        return classes
+
+    def _classes(self) -> dict[int, int]:
+        classes = {value: index for index, value in enumerate(self.values)}
+        if self.fringe:
+            classes = {value: int(value >= _HALF) for value in range(256)}
+        elif self.values in ((0, 1), (0, 255)):
+            classes = {0: 0, 1: 1, 255: 1}
+        return classes if self.ignore is None else classes | {self.ignore: IGNORE}
+
+    def decode(self, classes: np.ndarray) -> np.ndarray:
+        """The user's value for each class. Colours add a last axis of red, green and blue."""
+        table = as_pixels(self.values)
+        return (table if table.shape[1] == 3 else table[:, 0])[classes]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "LabelMap":
+        return cls(tuple(saved["values"]), saved["ignore"], saved["fringe"], tuple(saved["titles"]))
+
+
+def fit_labels(summaries: Iterable[CaseSummary], ignore: int | None = None) -> tuple[LabelMap, list[str]]:
+    """The classes of a whole set, all splits together, and notes on whatever was interpreted."""
+    pixels: Counter[int] = Counter()
+    flat: Counter[int] = Counter()
+    examples: dict[frozenset[int], str] = {}  # a case for each combination of values
+    for summary in summaries:
+        rows = [] if summary.tally is None else [row for row in summary.tally.tolist() if row[0] != ignore]
+        pixels.update({value: count for value, count, _ in rows})
+        flat.update({value: count for value, _, count in rows})
+        if len(rows) <= 2 * _JPEG_DRIFT or not examples:
+            examples.setdefault(frozenset(row[0] for row in rows), summary.name)
+    values = sorted(pixels)
+    if len(values) < 2:
+        found = f"only the value {_some(values)}" if values else "no value"
+        besides = "" if ignore is None else f" besides the ignore label {ignore}"
+        raise JaxsegError(f"The masks have no foreground: they hold {found}{besides}. Check the mask files.")
+
+    solid = [value for value in values if flat[value] >= _FLAT_SHARE * pixels[value]]
+    if solid and values[-1] >= _HALF and len(values) - len(solid) > max(len(solid), 2):
+        _require_binary(values, solid, examples)
+        note = (
+            f"The masks have a grey fringe ({len(values)} values). They are read as binary, cut at {_HALF}."
+        )
+        return LabelMap((0, 255), ignore, fringe=True), [note]
+    if len(values) > IGNORE:
+        raise JaxsegError(f"The masks have {len(values)} labels, past the limit of {IGNORE}. Merge some.")
+    if values == [0, 1, 255] and not any({1, 255} <= found for found in examples):
+        return LabelMap((0, 255), ignore), ["Some masks mark foreground as 1 and some as 255: one class."]
+
+    notes = []
+    background = 0 if 0 in pixels else pixels.most_common(1)[0][0]
+    if background:
+        notes.append(f"No mask has a 0, so the commonest value, {value_name(background)}, is the background.")
+    if len(values) > 2 and values[-1] == 255 and values[-2] < len(values):
+        notes.append(
+            "The value 255 is a class of its own. If it means 'unlabelled', set it as the ignore label."
+        )
+    if len(values) > 2 and solid and (thin := [v for v in values if v not in solid and v >= len(values)]):
+        notes.append(
+            f"Label {_some(thin)} forms only thin lines. It is a class: check that it is no blurred edge."
+        )
+    return LabelMap((background, *(value for value in values if value != background)), ignore), notes
+
+
+def _require_binary(values: list[int], solid: list[int], examples: dict[frozenset[int], str]) -> None:
+    """Refuse blurred masks whose meaning a cut at half would change."""
+    remedy = "Export the masks as PNG, without smoothing."
+    between = [value for value in solid if _JPEG_DRIFT < value < 255 - _JPEG_DRIFT]
+    if between or values[0] < 0 or not 255 - _JPEG_DRIFT <= values[-1] <= 255:
+        kind = "colours" if values[-1] >= COLOUR else "values"
+        raise JaxsegError(
+            f"The masks have {len(values)} {kind}: {_some(solid)} with blurred edges, "
+            f"where the class is ambiguous. {remedy}"
+        )
+    for found, name in examples.items():
+        if len(found) > 1 and max(found) <= _JPEG_DRIFT:
+            raise JaxsegError(
+                f"{name} has labels {_some(sorted(found))}, but others have a grey fringe. {remedy}"
+            )
+
+
+def _some(values: Sequence[int], limit: int = 8) -> str:
+    return ", ".join(map(value_name, values[:limit])) + (", ..." if len(values) > limit else "")

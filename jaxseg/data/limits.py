@@ -1,0 +1,24 @@
+"""How large a file may be. Every reader asks before it decodes a pixel."""
+
+from jaxseg.errors import JaxsegError
+
+MAX_SLICE_PIXELS = 250_000_000  # 15,800 x 15,800
+MAX_VALUES = 1_000_000_000  # pixels times channels: a 512 x 512 x 3,800 CT
+MAX_SLICES = 20_000
+MAX_CHANNELS = 64
+
+
+def require_within_limits(name: object, depth: int, height: int, width: int, channels: int = 1) -> None:
+    """Refuse a size, as a header states it, that is empty or past a limit."""
+    plane = int(height) * int(width)  # Python's integers cannot overflow, as a header's own can
+    size = f"{width} x {height} x {depth} pixels in {channels} channel(s)"
+    if min(depth, height, width, channels) < 1:
+        raise JaxsegError(f"{name} has {size}, so it is empty. Export it again.")
+    for amount, limit, unit in (
+        (plane, MAX_SLICE_PIXELS, "pixels a slice"),
+        (depth, MAX_SLICES, "slices"),
+        (channels, MAX_CHANNELS, "channels"),
+        (plane * int(depth) * int(channels), MAX_VALUES, "values in all"),
+    ):
+        if amount > limit:
+            raise JaxsegError(f"{name} has {size}, past the limit of {limit:,} {unit}. Crop or split it.")

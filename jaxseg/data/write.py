@@ -1,0 +1,101 @@
+"""Writing results on the input's own grid, with its geometry and nothing else from its header."""
+
+from importlib import import_module
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxseg.data.case import Case, Record
+from jaxseg.data.formats.raster import reading
+from jaxseg.data.labels import LabelMap
+from jaxseg.data.lattice import canonical, from_affine, reorient
+from jaxseg.data.scans import FORMATS, format_of, stem, suffix
+from jaxseg.errors import JaxsegError
+from jaxseg.files import replacing
+
+_IN_ONE_FILE = {".nhdr": ".nrrd", ".mhd": ".mha"}
+_WRITABLE = (".png", ".tif", ".tiff", ".nii", ".nii.gz", ".nrrd", ".mha")
+
+
+def output_name(record: Record) -> Path:
+    """The same stem and sub-folder: PNG for a picture, NIfTI for DICOM, and a volume's own format.
+
+    >>> output_name(Record("left/scan.JPG", (Path("data/left/scan.JPG"),))).as_posix()
+    'left/scan.png'
+    """
+    name = Path(record.name)
+    source = record.images[0] if record.images else name
+    kind, extension = "dicom" if source.is_dir() else format_of(source), ".png"
+    if kind == "dicom":
+        extension = ".nii.gz"
+    elif kind in ("nifti", "itk"):
+        extension = _IN_ONE_FILE.get(suffix(source), suffix(source))
+    elif kind == "tiff":
+        from jaxseg.data.formats.tiff import is_stack
+
+        with reading(source):
+            extension = suffix(source) if is_stack(source) else extension
+    return name.with_name(stem(name) + extension)
+
+
+def write_mask(path: Path, classes: np.ndarray, case: Case, labels: LabelMap) -> None:
+    """Write classes (D, H, W) as the user's own values or colours."""
+    _write(path, labels.decode(classes).reshape(*classes.shape, -1), case)
+
+
+def write_map(path: Path, values: np.ndarray, case: Case) -> Path:
+    """Write floats (D, H, W, K), such as probabilities, and return the file's path.
+
+    A PNG holds [0, 1] as 0 to 255. It has room for one or three channels; other counts go to a float TIFF.
+    """
+    if suffix(path) == ".png" and values.shape[-1] not in (1, 3):
+        path = path.with_suffix(".tif")
+    if suffix(path) == ".png":
+        _write(path, np.rint(values.clip(0, 1) * 255).astype(np.uint8), case)
+    else:
+        _write(path, values.astype(np.float32, copy=False), case)
+    return path
+
+
+def _write(path: Path, pixels: np.ndarray, case: Case) -> None:
+    if suffix(path) not in _WRITABLE:
+        raise JaxsegError(f"{path} is in no format that can be written. Use {', '.join(_WRITABLE)}.")
+    kind, grid = FORMATS[suffix(path)], case.geometry.grid
+    if grid:
+        pixels = reorient(pixels, canonical(grid), grid)
+    if kind == "pictures" and (len(pixels) > 1 or pixels.dtype.kind == "i"):
+        raise JaxsegError(
+            f"{path} cannot hold several slices, or labels outside 0 to 65535. Use TIFF or NIfTI."
+        )
+    geometry: tuple[Any, ...] = ()
+    if kind in ("nifti", "itk"):
+        like = next(
+            (source for source in case.record.images[:1] if FORMATS.get(suffix(source)) == kind), None
+        )
+        geometry = (grid or from_affine(pixels.shape[2::-1], np.eye(4)), like)
+    with replacing(path) as scratch:
+        import_module(f"jaxseg.data.formats.{kind}").write(scratch, pixels, *geometry)
+
+
+def measure(classes: np.ndarray, case: Case, labels: LabelMap) -> list[dict[str, Any]]:
+    """A row for each foreground label: its pixels, and its area or volume where the spacing is known."""
+    counts = sum(np.bincount(plane.ravel(), minlength=labels.count) for plane in classes)
+    spacing, is_volume = case.geometry.spacing, case.geometry.is_volume
+    return [
+        {
+            "label": name,
+            "pixels": count,
+            "area_mm2": round(count * prod(spacing[1:]), 3) if spacing and not is_volume else None,
+            "volume_mm3": round(count * _voxel_volume(case), 3) if spacing and is_volume else None,
+        }
+        for name, count in zip(labels.names[1:], np.asarray(counts)[1:].tolist(), strict=True)
+    ]
+
+
+def _voxel_volume(case: Case) -> float:
+    """Less than the product of the spacings where a tilted gantry shears the voxels."""
+    grid = case.geometry.grid
+    shear = abs(float(np.linalg.det(np.reshape(grid.direction, (3, 3))))) if grid else 1.0
+    return shear * prod(case.geometry.spacing or ())
