@@ -38,7 +38,7 @@ class ClassificationScores:
         probabilities: ArrayLike,
         baseline: ArrayLike | None = None,
     ) -> None:
-        """Score `probabilities` (n, classes), and the `baseline`'s indices (n,), against `truth` indices (n,)."""
+        """Score `probabilities` (n, classes) and `baseline` indices (n,) against `truth` indices (n,)."""
         truth, probabilities = np.asarray(truth), np.asarray(probabilities, np.float32)
         if probabilities.shape != (len(names), len(self._names)):
             raise ValueError(
@@ -65,7 +65,7 @@ class ClassificationScores:
         return list(self._rows)
 
     def summary(self) -> dict[str, Any]:
-        """Strict JSON. "confusion" is [truth][predicted]; "baseline", if one was given, has the same scores."""
+        """Strict JSON. "confusion" is [truth][predicted]; "baseline", if given, has the same scores."""
         baseline = {"baseline": self._scores(self._baseline)} if self._baseline.any() else {}
         return {**self._scores(self._counts), **baseline, "classes": self._names, "images": len(self._rows)}
 

@@ -27,8 +27,8 @@ def write_comparison(folder: Path, results: Sequence[RunResult], notes: Iterable
     write_text(folder / "table.md", markdown(table))
     write_csv(folder / "table.csv", csv_rows(table))
     text = (
-        "Training figures are the last epoch's, and seconds the median epoch's. The other scores are those of "
-        "the best validation epoch's weights. Several seeds are shown as mean ± sample standard deviation."
+        "Training figures are the last epoch's, and seconds the median epoch's. The other scores belong to "
+        "the best validation epoch. Several seeds are shown as mean ± sample standard deviation."
     )
     sections = [Section("Results", text, [table])]
     segmenters = [setting for setting in settings if "dice" in setting.runs[0].scores]
@@ -36,9 +36,9 @@ def write_comparison(folder: Path, results: Sequence[RunResult], notes: Iterable
     if differences := [row for cohort in cohorts for row in _differences(cohort)]:
         write_csv(folder / "differences.csv", differences)
         text = (
-            f"Mean per-slice Dice, with a paired 95% interval from {RESAMPLES:,} resamples of whole patients. An "
-            "interval that holds 0 does not rank the pair. It covers the choice of patients, not of seeds; it is "
-            "too narrow when patients are few, and is not corrected for the number of pairs."
+            f"Mean per-slice Dice, with a paired 95% interval from {RESAMPLES:,} resamples of patients. "
+            "An interval that holds 0 does not rank the pair. It covers the choice of patients, not of "
+            "seeds; it is too narrow when patients are few, and is not corrected for the number of pairs."
         )
         sections.append(Section("Differences", text, [Table("Dice, first minus second", differences)]))
     sections.append(Section("Curves", figures=_curves(settings)))

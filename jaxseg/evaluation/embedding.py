@@ -55,7 +55,7 @@ def project(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def densities(
     points: np.ndarray, classes: Sequence[str]
 ) -> tuple[dict[str, np.ndarray], tuple[float, float, float, float]]:
-    """Each class's Gaussian kernel density [x, y], peaking at 1, and their common (left, right, bottom, top)."""
+    """Each class's kernel density [x, y], peaking at 1, and their common (left, right, bottom, top)."""
     from scipy.ndimage import gaussian_filter
 
     low, high = points.min(0).astype(float), points.max(0).astype(float)

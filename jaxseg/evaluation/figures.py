@@ -117,7 +117,7 @@ def contact_sheet(path: Path, cases: Iterable[Case], labels: LabelMap | None) ->
     for case in islice(cases, SHEET_CASES):
         index, mask = len(case.pixels) // 2, None
         if labels is not None and case.mask is not None:
-            classes = labels.encode(case.mask)
+            classes = labels.encode(case.mask, case.record.name)
             areas = _foreground(classes)
             index = int(areas.argmax()) if areas.any() else index
             mask = classes[index]

@@ -1,7 +1,7 @@
 """Overlap scores as pure functions, usable alone under jit, vmap and grad.
 
 The ratios take confusion counts (..., classes, classes), indexed [truth, predicted], and answer in the array
-library they were given: JAX while training, NumPy for cases of ever-changing shape. An undefined score is NaN.
+library they were given: JAX while training, NumPy for cases of ever-changing shape. Undefined means NaN.
 """
 
 from typing import TypeVar

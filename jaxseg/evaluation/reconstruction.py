@@ -34,7 +34,7 @@ class ReconstructionScores:
     def add(
         self, names: Sequence[str], inputs: np.ndarray, outputs: np.ndarray, valid: np.ndarray | None = None
     ) -> None:
-        """Score `outputs` against `inputs`, both (n, H, W, C), over the pixels that `valid` (n, H, W) marks."""
+        """Score `outputs` against `inputs`, both (n, H, W, C), where `valid` (n, H, W) is true."""
         inputs, outputs = np.asarray(inputs, np.float32), np.asarray(outputs, np.float32)
         valid = np.ones(inputs.shape[:3], bool) if valid is None else np.asarray(valid, bool)
         expected = (len(names), *self._mean_image.shape)
@@ -75,8 +75,8 @@ class ReconstructionScores:
         return [
             Section(
                 "Scores",
-                "Mean squared error on images the model did not train on. It has learnt something about single "
-                "images only if it is below that of always answering with the mean training image.",
+                "Mean squared error on images the model did not train on. It means something only below the "
+                "error of always answering with the mean training image.",
                 tables,
             ),
             Section(

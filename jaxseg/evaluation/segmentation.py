@@ -22,7 +22,7 @@ _PIXELS_AT_ONCE = 1 << 22
 
 
 class SegmentationScores:
-    """Scores per slice, case and patient. Of each case only its scores, and perhaps a small picture, are kept.
+    """Scores per slice, case and patient. Only scores and a few small pictures are kept.
 
     A row's score is the mean over the foreground classes for which it is defined; with several such classes
     the row also holds each one's, as "dice:NAME". A distance carries its unit in its key ("hd95_mm",
@@ -32,6 +32,8 @@ class SegmentationScores:
     def __init__(self, labels: LabelMap, *, tolerance: float = 2.0) -> None:
         if not 0 <= tolerance < np.inf:
             raise JaxsegError(f"The surface Dice tolerance is {tolerance}. Give a distance of 0 or more.")
+        if len(set(labels.names[1:])) < labels.count - 1:
+            raise JaxsegError(f"Two labels share a name in {labels.names}. Give each its own.")
         self._labels, self._tolerance = labels, float(tolerance)
         self._suffixes = [f":{name}" for name in labels.names[1:]] if labels.count > 2 else [""]
         self._slices: list[dict[str, Any]] = []
@@ -121,8 +123,8 @@ class SegmentationScores:
             f"{name} is {figures.colour_name(i)}" for i, name in enumerate(self._labels.names) if i
         )
         text = (
-            "Input, truth and prediction, spread from the worst Dice to the best; slices where both masks are "
-            f"empty are left out. Label {key}; ignored pixels are grey."
+            "Input, truth and prediction, spread from the worst Dice to the best; slices where both masks "
+            f"are empty are left out. Label {key}; ignored pixels are grey."
         )
         return [scores, Section("Examples", text, figures=pictures)] if pictures else [scores]
 
@@ -137,7 +139,7 @@ class SegmentationScores:
             )
         if predicted.dtype.kind not in "biu" or predicted.min() < 0 or predicted.max() >= self._labels.count:
             raise JaxsegError(f"{name}: a prediction must hold class indices, 0 to {self._labels.count - 1}.")
-        return self._labels.encode(case.mask)
+        return self._labels.encode(case.mask, name)
 
     def _overlaps(self, counts: np.ndarray) -> dict[str, float | None]:
         row = {"ccr": number(metrics.ccr(counts)), "background_ccr": number(metrics.background_ccr(counts))}

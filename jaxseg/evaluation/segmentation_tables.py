@@ -11,12 +11,12 @@ _OVERLAPS = {"dice": "Dice", "iou": "IoU", "sensitivity": "Sensitivity", "precis
 _SCORES = {"ccr": "CCR", "background_ccr": "All-background CCR", **_OVERLAPS}
 _EMPTY = {"both_empty": "Both empty", "misses": "Missed", "false_alarms": "False alarms"}
 _TEXT = (
-    "Scored at the masks' own resolution. CCR is the share of pixels given the right class: it means something "
-    "only above the all-background CCR, so read Dice beside it. Per patient, pixel counts are pooled first.\n"
-    "Where truth and prediction are both empty, a class is counted apart and enters no mean but CCR. Where just "
-    "one is, Dice and surface Dice are 0 and HD95 is the image's diagonal. HD95 is the larger of the two directed "
-    "95th percentiles of distance between outlines; surface Dice is the share of both outlines within the "
-    "tolerance of the other. Both are 3D for a volume and 2D for an image."
+    "Scored at the masks' own resolution. CCR is the share of pixels given the right class: it means "
+    "something only above the all-background CCR, so read Dice beside it. Per patient, counts are pooled.\n"
+    "Where truth and prediction are both empty, a class is counted apart and enters no mean but CCR. Where "
+    "just one is, Dice and surface Dice are 0 and HD95 is the image's diagonal. HD95 is the larger of the "
+    "two directed 95th percentiles of distance between outlines; surface Dice is the share of both outlines "
+    "within the tolerance of the other. Both are 3D for a volume and 2D for an image."
 )
 
 
