@@ -93,7 +93,8 @@ def _panels(titles: Sequence[str], per_row: int, height: float) -> tuple[Figure,
 
     columns = min(per_row, len(titles))
     rows = math.ceil(len(titles) / columns)
-    figure = Figure(figsize=(6.5 if columns == 1 else 11, rows * height + 0.3), dpi=110, layout="constrained")
+    figure = Figure(figsize=(6.5 if columns == 1 else 11, rows * height + 0.3), dpi=110)
+    figure.set_layout_engine("constrained", hspace=0.06, wspace=0.04)
     grid = [figure.add_subplot(rows, columns, index + 1, title=title) for index, title in enumerate(titles)]
     return figure, grid
 

@@ -1,8 +1,9 @@
-"""Pictures of scans with their masks, drawn with Pillow alone."""
+"""Pictures of scans with their masks, drawn with Pillow."""
 
 import io
 import math
 from collections.abc import Iterable, Sequence
+from importlib.resources import files
 from itertools import islice
 from pathlib import Path
 
@@ -59,7 +60,7 @@ def to_rgb(image: np.ndarray) -> np.ndarray:
         return image.copy()
     grey = image[..., :1]
     if grey.dtype != np.uint8:
-        low, high = np.percentile(grey, [0.5, 99.5])
+        low, high = np.percentile(grey, [0.1, 99.9])
         if low == high:  # a small object on a flat ground
             low, high = float(grey.min()), float(grey.max())
         grey = np.interp(grey, [low, high], [0, 255 * (high > low)]).astype(np.uint8)
@@ -112,7 +113,7 @@ def save_overlay(path: Path, case: Case, classes: np.ndarray) -> None:
 
 
 def contact_sheet(path: Path, cases: Iterable[Case], labels: LabelMap | None) -> None:
-    """A PNG of the first SHEET_CASES cases by name, each at the slice where its mask is largest."""
+    """A PNG of the first SHEET_CASES cases, each named and at the slice where its mask is largest."""
     pictures, captions = [], []
     for case in islice(cases, SHEET_CASES):
         index, mask = len(case.pixels) // 2, None
@@ -135,7 +136,10 @@ def _foreground(classes: np.ndarray) -> np.ndarray:
 
 def _text(text: str, width: int) -> Image.Image:
     """One line. Too long a text loses its start, since the end of a path says most."""
-    strip, font = Image.new("RGB", (width, _TEXT_HEIGHT), "white"), ImageFont.load_default(12)
+    font = ImageFont.load_default(12)
+    if not text.isascii():  # Pillow's own font has no accents
+        font = ImageFont.truetype(str(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf"), 11)
+    strip = Image.new("RGB", (width, _TEXT_HEIGHT), "white")
     ImageDraw.Draw(strip).text((min(0, width - font.getlength(text)), 2), text, "black", font)
     return strip
 

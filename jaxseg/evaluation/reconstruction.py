@@ -60,9 +60,12 @@ class ReconstructionScores:
         means = {key: mean(column(self._rows, key)) for key in ("mse", "mean_image_mse")}
         return {**means, "images": len(self._rows)}
 
-    def sections(self) -> list[Section]:
+    def sections(self, *, held_out: bool = True) -> list[Section]:
         def scores(row: dict[str, Any]) -> dict[str, Any]:
-            return {"Held-out MSE": row["mse"], "Mean image's MSE": row["mean_image_mse"]}
+            return {
+                "Held-out MSE" if held_out else "MSE": row["mse"],
+                "Mean image's MSE": row["mean_image_mse"],
+            }
 
         tables = [
             Table("Means", [{"Images": len(self._rows), **scores(self.summary())}]),
@@ -75,8 +78,8 @@ class ReconstructionScores:
         return [
             Section(
                 "Scores",
-                "Mean squared error on images the model did not train on. It means something only below the "
-                "error of always answering with the mean training image.",
+                "The mean squared error means something only below that of always answering with the mean "
+                "training image.",
                 tables,
             ),
             Section(

@@ -50,7 +50,9 @@ class Spread:
     sd: float
 
     def __str__(self) -> str:
-        return f"{format_cell(self.mean)} ± {format_cell(self.sd)}"
+        mean = format_cell(self.mean)
+        decimals = len(mean.partition(".")[2])
+        return f"{mean} ±\N{NO-BREAK SPACE}{self.sd:.{decimals}f}" if self.sd else mean
 
 
 def pool_seeds(results: Sequence[RunResult]) -> list[Setting]:
@@ -91,7 +93,7 @@ def results_table(settings: Sequence[Setting]) -> Table:
             }
             | {heading: _pooled(column(measured, heading)) for heading in measured[0]}
         )
-    return Table("Results", rows)
+    return Table("Per setting", rows)
 
 
 def csv_rows(table: Table) -> list[dict[str, Any]]:

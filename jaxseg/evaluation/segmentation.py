@@ -149,12 +149,10 @@ class SegmentationScores:
         spacing, unit = case.geometry.spacing or (1, 1, 1), "mm" if case.geometry.spacing else "pixels"
         if not case.geometry.is_volume:
             predicted, truth, spacing = predicted[0], truth[0], spacing[1:]
-        scores = [
-            boundary_scores(
-                (predicted == index) & (truth != IGNORE), truth == index, spacing, self._tolerance
-            )
-            for index in range(1, self._labels.count)
-        ]
+        if self._labels.ignore is not None:
+            predicted = predicted * (truth != IGNORE)
+        classes = range(1, self._labels.count)
+        scores = [boundary_scores(predicted == c, truth == c, spacing, self._tolerance) for c in classes]
         return self._by_class(
             {f"{key}_{unit}": [getattr(s, key) for s in scores] for key in Boundary._fields}
         )

@@ -8,16 +8,15 @@ from jaxseg.evaluation.embedding import densities, density_section, project
 
 
 @pytest.mark.parametrize("shape", [(300, 500), (5, 400), (200, 20)])
-@pytest.mark.parametrize("rows", [slice(None), slice(2, None)])
-def test_streamed_pca_matches_the_exact_one(tmp_path, monkeypatch, shape, rows):
+@pytest.mark.parametrize("sliced", [False, True])
+def test_streamed_pca_matches_the_exact_one(tmp_path, monkeypatch, shape, sliced):
     monkeypatch.setattr(embedding, "_BLOCK_VALUES", 20_000)
     slowly_falling = np.arange(1, shape[1] + 1) ** -0.25
     np.save(
         tmp_path / "f.npy", np.float32(100 + np.random.default_rng(0).normal(size=shape) * slowly_falling)
     )
-    features = (
-        np.load(tmp_path / "f.npy", mmap_mode="r")[rows] if rows.start else np.load(tmp_path / "f.npy", "r")
-    )
+    whole = np.load(tmp_path / "f.npy", mmap_mode="r")
+    features = whole[2:] if sliced else whole
     points, explained = project(features)
     left, lengths, _ = np.linalg.svd(features - features.mean(0, np.float64), full_matrices=False)
     np.testing.assert_allclose(abs(points), abs(left[:, :2] * lengths[:2]), atol=5e-3)

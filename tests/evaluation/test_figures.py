@@ -46,6 +46,6 @@ def test_an_image_keeps_its_size_and_a_volume_shows_its_marked_slices(tmp_path):
 def test_contact_sheet_finds_the_slice_with_the_mask(tmp_path, labels):
     volume = np.zeros((9, 16, 16), np.uint8)
     volume[1] = 4 * square(4, 4)
-    contact_sheet(tmp_path / "sheet.png", [make_case(volume)], labels)
+    contact_sheet(tmp_path / "sheet.png", [make_case(volume, name="é.nii")], labels)
     with Image.open(tmp_path / "sheet.png") as sheet:
         assert (sheet.getpixel((48, 48)) == PALETTE["red"]) == (labels is not None)
