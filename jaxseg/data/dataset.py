@@ -1,0 +1,56 @@
+"""A data set that is ready to train on: read, free of problems, and split."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from jaxseg.data.partition import leaks, missing_classes, partition, unplaced
+from jaxseg.data.survey import Survey, survey
+from jaxseg.errors import refuse
+
+__all__ = ["Dataset", "Survey", "open_dataset", "survey", "with_split"]
+
+
+@dataclass(frozen=True)
+class Dataset(Survey):
+    """A survey without problems, whose records each lie in train, val or test."""
+
+
+def open_dataset(
+    source: str,
+    *,
+    masks: bool,
+    classes: Sequence[str] = (),
+    patient_pattern: str | None = None,
+    ignore_label: int | None = None,
+    allow_leaks: bool = False,
+    seed: int = 0,
+    split: Mapping[str, str] | None = None,
+) -> Dataset:
+    """Read and split a folder, a manifest, "tfds:NAME", "brain-tumor-cheng" or "demo".
+
+    `masks` requires masks or ignores them. `split` gives each case's part by name, in place of the supplied
+    or drawn one. All problems are refused at once.
+    """
+    found = survey(
+        source, masks=masks, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label
+    )
+    found = with_split(found, seed=seed, allow_leaks=allow_leaks, split=split)
+    refuse(found.problems)
+    return Dataset(**vars(found))
+
+
+def with_split(
+    found: Survey, *, seed: int = 0, allow_leaks: bool = False, split: Mapping[str, str] | None = None
+) -> Survey:
+    """The survey with every case in a part, or with its problems. Too few patients are refused."""
+    records = (
+        found.records if split is None else [replace(r, split=split.get(r.name, "")) for r in found.records]
+    )
+    leaked = leaks(records, found.digests)
+    problems = found.problems + unplaced(records) + ([] if allow_leaks else leaked)
+    if problems:  # a split of what is left would only add misleading problems
+        return replace(found, problems=problems)
+    records, notes = partition(records, found.digests, seed=seed, allow_leaks=allow_leaks)
+    if leaked:
+        notes.append(f"The split leaks in {len(leaked)} places, as allowed, so scores are optimistic.")
+    return replace(found, records=records, notes=found.notes + notes + missing_classes(records))

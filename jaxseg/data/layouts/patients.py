@@ -1,0 +1,57 @@
+"""Patients and classes, from the names of folders and files."""
+
+import re
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from jaxseg.data.case import Record
+from jaxseg.data.listing import Listing, some
+from jaxseg.errors import JaxsegError
+
+_MOST_CLASSES = 10
+_SAYS_PATIENT = re.compile(r"(patient|subject|case)(?![a-z]{2})|(p|pt|pat|sub)[\W_]?\d", re.IGNORECASE)
+_CODE = re.compile(r"\d|^..?$")
+
+
+def name_by_folder(
+    records: list[Record], folders: list[tuple[str, ...]], masked: bool
+) -> tuple[list[Record], list[str]]:
+    """Fill in classes and patients from the folders above each record, outermost first, with notes."""
+    notes: list[str] = []
+    for depth in range(max(map(len, folders), default=0)):
+        names = [path[depth] if depth < len(path) else None for path in folders]
+        distinct = [name for name in dict.fromkeys(names) if name]
+        if len(distinct) == 1 and any(len(path) > depth + 1 for path in folders):
+            continue  # a wrapper, such as an unpacked archive
+        if _are_patients(distinct, expect_classes=not masked and not notes):
+            notes.append(f"Folders read as patients: {some(distinct)}.")
+            return [replace(r, patient=name) for r, name in zip(records, names, strict=True)], notes
+        if not notes:
+            notes.append(f"Folders read as classes, not patients: {some(distinct, _MOST_CLASSES)}.")
+            records = [replace(r, label=name) for r, name in zip(records, names, strict=True)]
+    return records, notes
+
+
+def _are_patients(names: list[str], *, expect_classes: bool) -> bool:
+    """Classes are a few words, patients are many or coded. Without masks, grade1 and grade2 are classes."""
+    many, coded = len(names) > _MOST_CLASSES, all(map(_CODE.search, names))
+    return all(map(_SAYS_PATIENT.match, names)) or (many and coded if expect_classes else many or coded)
+
+
+def name_by_pattern(listing: Listing, pattern: str) -> Listing:
+    """Take each patient from the first group of a regular expression, or its whole match.
+
+    It searches the file name, or the whole relative path if it holds a slash.
+    """
+    try:
+        search = re.compile(pattern).search
+    except re.error as error:
+        raise JaxsegError(f"--patient-pattern {pattern!r} is not a regular expression: {error}.") from error
+    records, problems = [], []
+    for record in listing.records:
+        match = search(record.name if "/" in pattern else PurePosixPath(record.name).name)
+        if match and (patient := match[min(1, match.re.groups)]):
+            records.append(replace(record, patient=patient))
+        else:
+            problems.append(f"{record.name} does not match --patient-pattern '{pattern}'. Change either.")
+    return replace(listing, records=records, problems=listing.problems + problems)

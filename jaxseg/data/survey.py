@@ -1,0 +1,174 @@
+"""Reading a whole data set once: small facts about each case, and everything that is wrong."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jaxseg.data.case import Record
+from jaxseg.data.groups import group_by_content, signature
+from jaxseg.data.labels import LabelMap, fit_labels
+from jaxseg.data.layouts.patients import name_by_pattern
+from jaxseg.data.listing import Listing, series_suffix, some
+from jaxseg.data.partition import GROUP_PREFIX, straddling
+from jaxseg.data.preprocessing import CaseSummary, fit_preprocessing, summarise
+from jaxseg.data.read import read_case
+from jaxseg.data.sources import DEMO, list_source
+from jaxseg.errors import JaxsegError, unknown
+
+_MOST_THREADS = 8  # each holds a whole case
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The readable cases of a data set, in natural order."""
+
+    records: list[Record]  # each with its patient: the id, a volume's own name, or a group by content
+    summaries: list[CaseSummary]
+    digests: list[str | None]  # of the pixels; None for a blank image
+    labels: LabelMap | None
+    problems: list[str]
+    notes: list[str]
+    patients_known: bool
+    synthetic: bool
+    fingerprint: str  # of names, classes, pixels and masks, wherever the files lie
+
+    @property
+    def class_names(self) -> list[str]:
+        return sorted({record.label for record in self.records if record.label})
+
+    def part(self, name: str) -> list[Record]:
+        return [record for record in self.records if record.split == name]
+
+
+@dataclass(frozen=True, eq=False)
+class _Reading:
+    record: Record
+    summary: CaseSummary
+    digest: str | None
+    fingerprint: str
+    signature: np.ndarray | None  # only where the patient is unknown
+
+
+def survey(
+    source: str,
+    *,
+    masks: bool | None,
+    classes: Sequence[str] = (),
+    patient_pattern: str | None = None,
+    ignore_label: int | None = None,
+) -> Survey:
+    """Read a data set without splitting it or refusing its bad files.
+
+    `masks` requires masks (True), ignores them (False) or takes them if there are any (None).
+    """
+    listing = _chosen(list_source(str(source), masks=masks), classes)
+    if patient_pattern:
+        listing = name_by_pattern(listing, patient_pattern)
+    return replace(survey_listing(listing, ignore_label), synthetic=source == DEMO)
+
+
+def survey_listing(listing: Listing, ignore_label: int | None = None) -> Survey:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        outcomes = list(pool.map(_read, listing.records))
+    readings = [outcome for outcome in outcomes if isinstance(outcome, _Reading)]
+    problems = listing.problems + [outcome for outcome in outcomes if isinstance(outcome, str)]
+    summaries = [replace(one.summary, modality=one.summary.modality or listing.modality) for one in readings]
+
+    labels, label_notes = None, []
+    if any(reading.record.mask for reading in readings):
+        with _collecting(problems):
+            labels, label_notes = fit_labels(
+                summaries, listing.ignore_label if ignore_label is None else ignore_label
+            )
+            labels = labels.named(listing.label_names) if listing.label_names else labels
+    if summaries:
+        with _collecting(problems):
+            fit_preprocessing(summaries, size=1)  # refuses channels that differ, in whichever part they lie
+
+    records, group_notes = _with_groups(readings)
+    return Survey(
+        records=records,
+        summaries=summaries,
+        digests=[reading.digest for reading in readings],
+        labels=labels,
+        problems=problems,
+        notes=listing.notes + label_notes + group_notes,
+        patients_known=all(reading.record.patient for reading in readings),
+        synthetic=False,
+        fingerprint=hashlib.sha256(
+            "\n".join(reading.fingerprint for reading in readings).encode()
+        ).hexdigest(),
+    )
+
+
+@contextmanager
+def _collecting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except JaxsegError as error:
+        problems += str(error).split("\n  ")[1:] or [str(error)]
+
+
+def _chosen(listing: Listing, classes: Sequence[str]) -> Listing:
+    if not classes:
+        return listing
+    known = sorted({record.label for record in listing.records if record.label})
+    if not known:
+        raise JaxsegError(
+            "--classes needs a folder per class or a label column, and these data have neither."
+        )
+    for name in classes:
+        if name not in known:
+            raise unknown("class", name, known)
+    return replace(listing, records=[record for record in listing.records if record.label in classes])
+
+
+def _read(record: Record) -> _Reading | str:
+    """What is kept of a case, or its problem."""
+    try:
+        case = read_case(record)
+        summary = summarise(case)
+    except JaxsegError as error:
+        return str(error)
+    if record.patient is None and case.geometry.is_volume:
+        record = replace(record, patient=record.name.removesuffix(series_suffix(record.series)))
+    digest = _digest(case.pixels)
+    blank = all(channel.min() == channel.max() for channel in np.moveaxis(case.pixels, -1, 0))
+    fingerprint = ascii((record.name, record.label, digest, case.mask is not None and _digest(case.mask)))
+    likeness = None if record.patient else signature(case.pixels[0])
+    return _Reading(record, summary, None if blank else digest, fingerprint, likeness)
+
+
+def _digest(array: np.ndarray) -> str:
+    digest = hashlib.sha256(str(array.shape).encode())
+    for plane in array:
+        digest.update(np.ascontiguousarray(plane).data)
+    return digest.hexdigest()[:32]
+
+
+def _with_groups(readings: list[_Reading]) -> tuple[list[Record], list[str]]:
+    """Give each case that has no patient a group of similar images in its place."""
+    records = [reading.record for reading in readings]
+    signatures = {index: one.signature for index, one in enumerate(readings) if one.signature is not None}
+    if not signatures:
+        return records, []
+    nameless = [records[index] for index in signatures]
+    grouping = group_by_content(list(signatures.values()), [record.label for record in nameless])
+    for index, group in zip(signatures, grouping.groups, strict=True):
+        records[index] = replace(records[index], patient=f"{GROUP_PREFIX}{group + 1}")
+
+    sizes = np.bincount(grouping.groups)
+    notes = [
+        f"No patient ids: {len(nameless)} images are grouped by content into {len(sizes)} groups, which "
+        f"stand in for patients (largest: {sizes.max()}; similarity above {grouping.threshold} always joins). "
+        "Ids from a manifest or --patient-pattern are safer."
+    ]
+    if crossing := list(straddling(nameless, grouping.near_identical.tolist())):
+        pairs = some([" ~ ".join(case.name for case in cases) for cases in crossing])
+        notes.append(f"Near-identical images lie in different parts, so scores may be optimistic: {pairs}.")
+    return records, notes

@@ -1,0 +1,154 @@
+"""What a data set holds, and what is wrong with it."""
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from jaxseg.data.case import Record
+from jaxseg.data.dataset import with_split
+from jaxseg.data.label_values import value_name
+from jaxseg.data.labels import IGNORE
+from jaxseg.data.listing import PARTS, Listing, some
+from jaxseg.data.read import read_case
+from jaxseg.data.survey import Survey, survey, survey_listing
+from jaxseg.errors import JaxsegError
+from jaxseg.evaluation.figures import SHEET_CASES, contact_sheet
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    text: str  # to print as it is; it ends with the problems
+    problems: list[str]
+    sheet: Path | None
+
+
+def check(
+    source: str | Path,
+    *,
+    out: Path | None = None,
+    mask: Path | None = None,
+    classes: Sequence[str] = (),
+    patient_pattern: str | None = None,
+    ignore_label: int | None = None,
+    allow_leaks: bool = False,
+    seed: int = 0,
+) -> CheckResult:
+    """Describe a data set, or one image with its `mask`. `out` is the contact sheet's folder or PNG file."""
+    if mask is None:
+        found = survey(
+            str(source),
+            masks=None,
+            classes=classes,
+            patient_pattern=patient_pattern,
+            ignore_label=ignore_label,
+        )
+    else:
+        record = Record(Path(source).absolute().name, (Path(source),), Path(mask))
+        found = survey_listing(Listing([record]), ignore_label)
+
+    lines: dict[str, list[str]] = {}
+    if found.records:
+        try:
+            found = with_split(found, seed=seed, allow_leaks=allow_leaks)
+            split = _split(found) or ["none until the problems are solved"]
+        except JaxsegError as error:  # still fit to predict and evaluate, so no problem
+            split = [f"none. {error}"] if len(found.records) > 1 else []
+        lines = _contents(found) | {"Split": split}
+    sheet = _draw(found, Path(out)) if out and found.records else None
+    lines |= {"Notes": found.notes, "Sheet": [str(sheet)] if sheet else []}
+    lines["Problems"] = found.problems or ["none"]
+    blocks = [
+        title.ljust(12) + textwrap.indent("\n".join(rows), " " * 12).lstrip()
+        for title, rows in lines.items()
+        if rows
+    ]
+    return CheckResult("\n".join(blocks), found.problems, sheet)
+
+
+def _contents(found: Survey) -> dict[str, list[str]]:
+    summaries = found.summaries
+    patients = len({record.patient for record in found.records})
+    low, high = min(one.low for one in summaries), max(one.high for one in summaries)
+    return {
+        "Cases": [f"{len(summaries)}, with {sum(one.shape[0] for one in summaries)} slices"],
+        "Patients": [f"{patients}" if found.patients_known else f"unknown; {patients} groups by content"],
+        "Sizes": [_tally(_product(one.shape if one.shape[0] > 1 else one.shape[1:]) for one in summaries)],
+        "Spacing": [_tally(f"{_product(one.spacing)} mm" if one.spacing else "unknown" for one in summaries)],
+        "Pixels": [
+            _tally(f"{one.channels}-channel {one.dtype}" for one in summaries) + f", {low:g} to {high:g}"
+        ],
+        "Classes": [_tally(record.label for record in found.records if record.label)]
+        if found.class_names
+        else [],
+        "Labels": _labels(found),
+        "Duplicates": [_duplicates(found)],
+    }
+
+
+def _labels(found: Survey) -> list[str]:
+    """Each class with its share of all pixels and the number of cases that show it."""
+    labels = found.labels
+    counts = [summary.label_counts for summary in found.summaries]
+    if labels is None:
+        return [] if any(counts) else ["no masks"]
+    values = sorted({value for case in counts for value in case})
+    class_of = dict(zip(values, labels.encode(np.array(values)).tolist(), strict=True))
+    pixels: Counter[int] = Counter()
+    for case in counts:
+        for value, count in case.items():
+            pixels[class_of[value]] += count
+    cases = Counter(index for case in counts for index in {class_of[value] for value in case})
+    total = pixels.total()
+    names = dict(enumerate(labels.names)) | {IGNORE: f"{value_name(labels.ignore or 0)} (ignored)"}
+    return [
+        f"{names[index]}: {100 * count / total:.4g}% of pixels, in {cases[index]} of {len(counts)} cases"
+        for index, count in sorted(pixels.items())
+    ]
+
+
+def _duplicates(found: Survey) -> str:
+    names = defaultdict(list)
+    for record, digest in zip(found.records, found.digests, strict=True):
+        names[digest].append(record.name)
+    blank = names.pop(None, [])
+    copies = [" = ".join(same[:2]) for same in names.values() if len(same) > 1]
+    text = f"{len(copies)} under several names: {some(copies)}" if copies else "none"
+    return text + (f"; {len(blank)} blank" if blank else "")
+
+
+def _split(found: Survey) -> list[str]:
+    rows = []
+    for part in PARTS:
+        if records := found.part(part):
+            owners = f"{len({r.patient for r in records})} {'patients' if found.patients_known else 'groups'}"
+            classes = _tally(record.label for record in records if record.label)
+            share = len(records) / len(found.records)
+            rows.append(
+                f"{part}: {len(records)} cases ({share:.0%}), {owners}" + (classes and f"; {classes}")
+            )
+    return rows
+
+
+def _draw(found: Survey, out: Path) -> Path:
+    """Cases from across the set, with foreground before those without."""
+    path = out if out.suffix.lower() == ".png" else out / "contact_sheet.png"
+    inputs = (file for record in found.records for file in (*record.images, record.mask) if file)
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise JaxsegError(f"{path} is one of the files being checked. Choose another --out.")
+    marked = [r for r, one in zip(found.records, found.summaries, strict=True) if len(one.label_counts) > 1]
+    pool = marked if len(marked) >= SHEET_CASES else found.records
+    shown = np.unique(np.linspace(0, len(pool) - 1, SHEET_CASES).round().astype(int))
+    contact_sheet(path, (read_case(pool[index]) for index in shown), found.labels)
+    return path
+
+
+def _tally(values: Iterable[str]) -> str:
+    return some([f"{value} ({count})" for value, count in Counter(values).most_common()], 6)
+
+
+def _product(numbers: Iterable[float]) -> str:
+    return " x ".join(f"{round(number, 2):g}" for number in numbers)
