@@ -1,5 +1,6 @@
 """The feature-pyramid contract that every encoder keeps."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any
@@ -72,8 +73,10 @@ class Encoder(nn.Module):
     frozen: int = 0
 
     def __init_subclass__(cls, **options: Any) -> None:
-        # Unwrapped, the method's layers belong to the Stage that runs it and not to the encoder.
-        nn.nowrap(cls.stage)
+        # Unwrapped, a method's layers belong to the Stage that runs it and not to the encoder.
+        for name, member in vars(cls).items():
+            if inspect.isfunction(member) and not name.startswith("__") and name != "setup":
+                nn.nowrap(member)
         super().__init_subclass__(**options)
 
     @property

@@ -9,6 +9,8 @@ from jax import Array
 from jaxseg.encoders.base import BRANCH_SCALE, LINEAR_INIT, Encoder, Stage
 
 _EPSILON = 1e-3
+# Makes up for SiLU and a half-shut gate, or a signal with no shortcut fades until batch norm has statistics.
+_GATED_INIT = nn.initializers.variance_scaling(8.0, "fan_in", "truncated_normal")
 
 
 class Group(NamedTuple):
@@ -59,10 +61,10 @@ def _block(stage: Stage, name: str, x: Array, group: Group, stride: int) -> Arra
     y = nn.silu(norm(next(norms), conv(f"{name}_conv_pw", x, wide, 1))) if expands else x
     y = conv(f"{name}_conv_dw", y, wide, group.kernel_size, stride=stride, groups=wide)
     y = _excite(stage, f"{name}_se", nn.silu(norm(next(norms), y)), channels // 4)
-    y = conv(f"{name}_conv_pwl" if expands else f"{name}_conv_pw", y, group.width, 1)
+    project = partial(conv, f"{name}_conv_pwl" if expands else f"{name}_conv_pw", y, group.width, 1)
     if stride == 1 and channels == group.width:
-        return x + norm(next(norms), y, scale=BRANCH_SCALE)
-    return norm(next(norms), y)
+        return x + norm(next(norms), project(), scale=BRANCH_SCALE)
+    return norm(next(norms), project(kernel_init=_GATED_INIT))
 
 
 def _excite(stage: Stage, name: str, x: Array, squeezed: int) -> Array:

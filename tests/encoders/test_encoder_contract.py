@@ -19,7 +19,10 @@ class Custom(Encoder):
     strides = (2, 4, 8)
 
     def stage(self, stage, x):
-        return jnp.tanh(stage.norm("norm", nn.Conv(4, (2, 2), strides=2, use_bias=False, name="conv")(x)))
+        return jnp.tanh(stage.norm("norm", self.halve(x)))
+
+    def halve(self, x):
+        return nn.Conv(4, (2, 2), strides=2, use_bias=False, name="conv")(x)
 
 
 def noise(*shape):

@@ -22,6 +22,7 @@ def level_errors():
                 level = level[:, top : top + shape[1], left : left + shape[2]]
             assert level.shape == tuple(shape)
             errors.append(np.abs(synthetic.sample(level) - expected).max() / np.abs(expected).max())
+        print(f"{reference}: {max(errors):.1e}")
         return np.array(errors)
 
     with jax.default_matmul_precision("highest"):
