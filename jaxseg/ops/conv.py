@@ -1,0 +1,64 @@
+"""The one convolution that every model uses."""
+
+from contextlib import AbstractContextManager
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxseg.ops import direct
+from jaxseg.ops.direct import Padding
+from jaxseg.ops.primitive import conv3x3
+
+_plain = jax.make_user_context(False)
+
+
+def plain_forms() -> AbstractContextManager:
+    """Within this context, functions trace to standard JAX operations only, as exporters need.
+
+    >>> with plain_forms():
+    ...     jaxpr = jax.make_jaxpr(conv2d)(jnp.ones((1, 8, 8, 2)), jnp.ones((3, 3, 2, 2)))
+    >>> [equation.primitive.name for equation in jaxpr.eqns]
+    ['conv_general_dilated']
+    """
+    return _plain(True)
+
+
+def conv2d(x: Array, kernel: Array, *, stride: int = 1, padding: Padding = "SAME", groups: int = 1) -> Array:
+    """Cross-correlate images with a kernel, in the fastest form for the device and the shapes.
+
+    It equals `jax.lax.conv_general_dilated` to about 1e-5 of the largest output, and works wherever that
+    does: under jit, vmap, grad, jvp, higher derivatives and sharding.
+
+    Args:
+        x: (batch, height, width, channels).
+        kernel: (height, width, channels / groups, features).
+        stride: the step along both axes.
+        padding: "SAME", "VALID", or a number of zeros on every side.
+        groups: how many separate sets the channels form.
+
+    >>> conv2d(jnp.ones((1, 2, 3, 1)), jnp.ones((3, 3, 1, 1)))[0, :, :, 0].tolist()
+    [[4.0, 6.0, 4.0], [4.0, 6.0, 4.0]]
+    """
+    shapes = f"conv2d takes x (N, H, W, C) and a kernel (h, w, C / groups, K), not {x.shape} and {kernel.shape}"
+    chex.assert_rank([x, kernel], 4, custom_message=shapes)
+    chex.assert_equal(x.shape[3], kernel.shape[2] * groups, custom_message=shapes)
+    dtype = jnp.result_type(x, kernel)
+    x, kernel = jnp.asarray(x, dtype), jnp.asarray(kernel, dtype)
+    if _has_fast_forms(x, kernel) and stride == groups == 1:
+        if kernel.shape[:2] == (3, 3) and padding in ("SAME", 1):
+            return conv3x3(x, kernel)
+        if kernel.shape[:2] == (1, 1) and padding in ("SAME", "VALID", 0):
+            return x @ kernel[0, 0]
+    return direct.convolve(x, kernel, stride, padding, groups)
+
+
+def _has_fast_forms(*operands: Array) -> bool:
+    """Symbolic sizes and shardings that are part of the type need XLA's own rules."""
+    return not _plain.value and all(
+        jnp.issubdtype(operand.dtype, jnp.floating)
+        and all(isinstance(length, int) and length > 0 for length in operand.shape)
+        and not any(jax.typeof(operand).sharding.spec)
+        for operand in operands
+    )

@@ -1,0 +1,54 @@
+"""Pooling and upsampling of (N, H, W, C) maps, in forms whose gradients are cheap on a CPU too."""
+
+from functools import partial, reduce
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxseg.ops.shifted import windows
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
+def max_pool(x: Array, size: int = 2, stride: int = 2, padding: int = 0) -> Array:
+    """The largest value of each window. Its gradient goes to the first of equals, as XLA's does.
+
+    >>> max_pool(jnp.arange(8.0).reshape(1, 2, 4, 1)).ravel().tolist()
+    [5.0, 7.0]
+    """
+    return reduce(jnp.maximum, windows(x, size, stride, padding, -jnp.inf))
+
+
+@max_pool.defjvp
+def _max_pool_jvp(
+    size: int, stride: int, padding: int, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[Array, Array]:
+    (x,), (tangent,) = primals, tangents
+    largest = max_pool(x, size, stride, padding)
+    place = jnp.zeros_like(largest, jnp.int8)
+    for index, window in reversed(list(enumerate(windows(x, size, stride, padding, -jnp.inf)))):
+        place = jnp.where(window == largest, index, place)
+    if size == stride and not padding:
+        # Windows that do not overlap are a reshape, which transposes to one pass and not to a scatter.
+        places = jnp.arange(size * size, dtype=jnp.int8).reshape(1, 1, size, 1, size, 1)
+        return largest, jnp.where(place[:, :, None, :, None] == places, _blocks(tangent, size), 0).sum((2, 4))
+    picked = (jnp.where(place == i, window, 0) for i, window in enumerate(windows(tangent, size, stride, padding)))
+    return largest, reduce(jnp.add, picked)
+
+
+def avg_pool(x: Array) -> Array:
+    """The mean of each 2x2 block."""
+    return _blocks(x, 2).mean((2, 4))
+
+
+def upsample(x: Array) -> Array:
+    """Repeat each pixel twice along both axes."""
+    batch, height, width, channels = x.shape
+    x = jnp.broadcast_to(x[:, :, None, :, None], (batch, height, 2, width, 2, channels))
+    return x.reshape(batch, 2 * height, 2 * width, channels)
+
+
+def _blocks(x: Array, size: int) -> Array:
+    batch, height, width, channels = x.shape
+    rows, columns = height // size, width // size
+    return x[:, : rows * size, : columns * size].reshape(batch, rows, size, columns, size, channels)

@@ -1,0 +1,115 @@
+"""The 3x3 convolution and its kernel gradient by Winograd's F(4x4, 3x3) (Lavin and Gray, 2016).
+
+Each 6x6 patch of the input becomes 36 values, which meet the transformed kernel in 36 matrix products:
+a quarter of the direct form's multiplications. The transformed patches are 2.25 times the input, so a large
+map goes through in strips of rows that stay in the processor's cache.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+TILE = 4
+PATCH = TILE + 2
+STRIP_TILES = 256
+
+_INPUT = np.array([
+    [4, 0, -5, 0, 1, 0],
+    [0, -4, -4, 1, 1, 0],
+    [0, 4, -4, -1, 1, 0],
+    [0, -2, -1, 2, 1, 0],
+    [0, 2, -1, -2, 1, 0],
+    [0, 4, 0, -5, 0, 1],
+])  # fmt: skip
+_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]])
+
+
+def convolve(x: Array, kernel: Array) -> Array:
+    """(N, H, W, C) and (3, 3, C, K) -> (N, H, W, K), with same padding."""
+    batch, height, width, _ = x.shape
+    strips, rows = _plan_strips(x, kernel.shape[3])
+    weights = _both_axes(_KERNEL, kernel).reshape(PATCH**2, *kernel.shape[2:])
+
+    def write_strip(strip: Array | int, out: Array) -> Array:
+        y = _to_tiles(x, _INPUT, strip, rows) @ weights
+        y = y.reshape(PATCH, PATCH, batch, rows, -1, y.shape[-1])
+        y = _mix(_OUTPUT, jnp.unstack(y, axis=1), axis=4)
+        y = _mix(_OUTPUT, jnp.unstack(y), axis=2).reshape(batch, rows * TILE, -1, y.shape[-1])
+        return lax.dynamic_update_slice_in_dim(
+            out, y[:, :, :width], strip * rows * TILE, 1, allow_negative_indices=False
+        )
+
+    out = jnp.zeros_like(x, shape=(batch, strips * rows * TILE, width, kernel.shape[3]))
+    return _over_strips(strips, write_strip, out)[:, :height]
+
+
+def kernel_gradient(x: Array, cotangent: Array) -> Array:
+    """(N, H, W, C) and (N, H, W, K) -> (3, 3, C, K)."""
+    inputs, outputs = x.shape[3], cotangent.shape[3]
+    strips, rows = _plan_strips(x, outputs)
+    # XLA copies the left operand to transpose it, so the narrower one goes there.
+    swap = outputs < inputs
+
+    def add_strip(strip: Array | int, total: Array) -> Array:
+        pair = _to_tiles(x, _INPUT, strip, rows), _to_tiles(cotangent, _OUTPUT.T, strip, rows)
+        return total + lax.dot_general(*(pair[::-1] if swap else pair), (((1,), (1,)), ((0,), (0,))))
+
+    shape = (outputs, inputs) if swap else (inputs, outputs)
+    total = _over_strips(strips, add_strip, jnp.zeros_like(x, shape=(PATCH**2, *shape)))
+    gradient = _both_axes(_KERNEL.T, total.reshape(PATCH, PATCH, *shape))
+    return gradient.swapaxes(2, 3) if swap else gradient
+
+
+def _plan_strips(x: Array, outputs: int) -> tuple[int, int]:
+    """How many strips, and how many rows of tiles in each. The batch stays whole, so it can be sharded."""
+    batch, height, width, inputs = x.shape
+    tile_rows, tiles_per_row = math.ceil(height / TILE), batch * math.ceil(width / TILE)
+    # Every strip reads the whole transformed kernel, so wide layers need long strips to repay that.
+    tiles = max(STRIP_TILES, 2 * min(inputs, outputs))
+    strips = math.ceil(tile_rows / math.ceil(tiles / tiles_per_row))
+    return strips, math.ceil(tile_rows / strips)
+
+
+def _over_strips(strips: int, step: Callable[[Array | int, Array], Array], start: Array) -> Array:
+    return step(0, start) if strips == 1 else lax.fori_loop(0, strips, step, start)
+
+
+def _to_tiles(x: Array, matrix: np.ndarray, strip: Array | int, rows: int) -> Array:
+    """One strip's patches, transformed along both axes: (36, tiles, C). Outside the map lie zeros."""
+    span = matrix.shape[1]
+    offsets = np.arange(span) - (span - TILE) // 2
+    tops = (strip * rows + jnp.arange(rows)) * TILE
+    x = _mix(
+        matrix,
+        [x.at[:, tops + i].get(mode="fill", fill_value=0, wrap_negative_indices=False) for i in offsets.tolist()],
+        axis=0,
+    )
+    x = _mix(matrix, [_tile_column(x, j) for j in offsets.tolist()], axis=1)
+    return x.reshape(PATCH**2, -1, x.shape[-1])
+
+
+def _tile_column(x: Array, offset: int) -> Array:
+    """Column `offset` of every tile along the second-last axis. Padding each apart lets XLA fuse it."""
+    before = int(offset < 0)
+    inside = x[..., offset + before * TILE :: TILE, :]
+    after = math.ceil(x.shape[-2] / TILE) - before - inside.shape[-2]
+    edges = [(0, 0, 0)] * (x.ndim - 2) + [(before, after, 0), (0, 0, 0)]
+    return lax.pad(inside, jnp.zeros((), x.dtype), edges)
+
+
+def _both_axes(matrix: np.ndarray, x: Array) -> Array:
+    return _mix(matrix, jnp.unstack(_mix(matrix, jnp.unstack(x), axis=0), axis=1), axis=1)
+
+
+def _mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:
+    """`matrix @ parts`, stacked along `axis`, as sparse sums that XLA fuses into one pass."""
+
+    def row_sum(row: list[float]) -> Array:
+        first, *rest = (part if c == 1 else c * part for c, part in zip(row, parts, strict=True) if c)
+        return sum(rest, first)
+
+    return jnp.stack([row_sum(row) for row in matrix.tolist()], axis)

@@ -1,0 +1,122 @@
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+from jaxseg.ops import Conv, conv2d, direct, plain_forms, shifted, winograd
+from tests.arrays import assert_close, normal
+
+X, KERNEL = normal(2, 13, 11, 32), normal(3, 3, 32, 33) / 17
+
+
+def energy(conv):
+    return lambda x, kernel: jnp.sin(conv(x, kernel)).sum()
+
+
+def gradient(conv):
+    return jax.grad(energy(conv), (0, 1))
+
+
+@settings(max_examples=8, derandomize=True, deadline=None)
+@given(st.tuples(st.integers(1, 3), st.integers(1, 70), st.integers(1, 70), st.integers(1, 5), st.integers(1, 5)))
+def test_fast_forms_match_at_any_shape(shape):
+    *pixels, inputs, outputs = shape
+    x, kernel, cotangent = normal(*pixels, inputs), normal(3, 3, inputs, outputs), normal(*pixels, outputs)
+    assert_close(jax.jit(winograd.convolve)(x, kernel), direct.convolve(x, kernel))
+    for form in (winograd, shifted):
+        assert_close(jax.jit(form.kernel_gradient)(x, cotangent), direct.kernel_gradient(x, cotangent))
+
+
+def test_strips_that_overhang_the_map_match():
+    x = normal(3, 75, 61, 32)
+    assert "while" in jax.jit(conv2d).lower(x, KERNEL).as_text()
+    assert_close(jax.jit(gradient(conv2d))(x, KERNEL), gradient(direct.convolve)(x, KERNEL))
+
+
+TRANSFORMS = {
+    "value": lambda conv: conv,
+    "grad": gradient,
+    "jvp": lambda conv: lambda x, k: jax.jvp(conv, (x, k), (x**2, k + 1)),
+    "forward over reverse": lambda conv: lambda x, k: jax.jvp(gradient(conv), (x, k), (x, k)),
+    "reverse over reverse": lambda conv: jax.grad(
+        lambda x, k: sum((g**2).mean() for g in gradient(conv)(x, k)), (0, 1)
+    ),
+    "vmap of images": lambda conv: lambda x, k: jax.vmap(conv, (2, None))(jnp.stack([x, -x], 2), k),
+    "vmap of kernels": lambda conv: lambda x, k: jax.vmap(conv, (None, 0))(x, jnp.stack([k, k**2])),
+    "per-example gradients": lambda conv: lambda x, k: jax.vmap(gradient(conv), (0, None))(x[:, None], k),
+    "remat": lambda conv: gradient(jax.checkpoint(conv)),
+}
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+def test_transforms_match_the_plain_form(transform):
+    assert_close(jax.jit(transform(conv2d))(X, KERNEL), jax.jit(transform(direct.convolve))(X, KERNEL))
+
+
+def test_it_runs_without_jit():
+    assert_close(gradient(conv2d)(X, KERNEL), gradient(direct.convolve)(X, KERNEL))
+    with jax.disable_jit():
+        assert_close(conv2d(X, KERNEL), direct.convolve(X, KERNEL))
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "padding", "groups"),
+    [(1, 1, "SAME", 1), (1, 2, 0, 1), (3, 2, 1, 1), (3, 1, "VALID", 1), (3, 1, 1, 32), (5, 2, "SAME", 32), (3, 1, 1, 2)],
+)
+def test_other_settings_match(size, stride, padding, groups):
+    kernel = normal(size, size, 32 // groups, 32) / 10
+    fast = gradient(lambda x, k: conv2d(x, k, stride=stride, padding=padding, groups=groups))
+    plain = gradient(lambda x, k: direct.convolve(x, k, stride, padding, groups))
+    assert_close(jax.jit(fast)(X, kernel), jax.jit(plain)(X, kernel))
+
+
+def test_bfloat16_loses_only_its_own_rounding():
+    y = conv2d(X.astype(jnp.bfloat16), KERNEL.astype(jnp.bfloat16))
+    assert y.dtype == jnp.bfloat16
+    assert_close(y.astype(jnp.float32), direct.convolve(X, KERNEL), 1e-2)
+
+
+def test_a_sharded_batch_is_never_gathered():
+    mesh = jax.make_mesh((2,), ("batch",), (AxisType.Auto,))
+    x = jax.device_put(normal(2, 70, 40, 32), NamedSharding(mesh, P("batch")))
+    compiled = jax.jit(gradient(conv2d)).lower(x, KERNEL).compile()
+    assert "all-gather" not in compiled.as_text()
+    assert_close(compiled(x, KERNEL), gradient(direct.convolve)(np.asarray(x), KERNEL))
+
+
+def test_explicit_sharding_and_shard_map():
+    mesh = jax.make_mesh((2,), ("batch",), (AxisType.Explicit,))
+    x = jax.device_put(normal(2, 70, 40, 32), NamedSharding(mesh, P("batch")))
+    mapped = jax.shard_map(conv2d, mesh=mesh, in_specs=(P("batch"), P()), out_specs=P("batch"))
+    expected = gradient(direct.convolve)(np.asarray(x), KERNEL)
+    with jax.set_mesh(mesh):
+        assert_close(jax.jit(conv2d)(x, KERNEL), direct.convolve(np.asarray(x), KERNEL))
+        assert_close(jax.jit(gradient(mapped))(x, KERNEL), expected)
+
+
+def test_accelerators_and_exporters_get_the_native_convolution():
+    for_gpu = jax.export.export(jax.jit(gradient(conv2d)), platforms=["cuda"])(X, KERNEL).mlir_module()
+    assert for_gpu.count("stablehlo.convolution") == 3
+    assert "dot_general" not in for_gpu
+    any_size = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, h, w, 32"), jnp.float32)
+    assert_close(jax.export.export(jax.jit(conv2d))(any_size, KERNEL).call(X, KERNEL), conv2d(X, KERNEL))
+    jitted = jax.jit(conv2d)
+    assert "dot_general" in jitted.lower(X, KERNEL).as_text()
+    with plain_forms():
+        assert "dot_general" not in jitted.lower(X, KERNEL).as_text()
+
+
+def test_the_layer_loads_flax_parameters():
+    theirs = nn.Conv(33, (3, 3), bias_init=nn.initializers.ones)
+    variables = theirs.init(jax.random.key(0), X)
+    assert_close(Conv(33).apply(variables, X), theirs.apply(variables, X))
+
+
+def test_a_wrong_shape_is_explained():
+    with pytest.raises(AssertionError, match=r"not \(2, 13, 11, 32\) and \(3, 3, 4, 4\)"):
+        conv2d(X, normal(3, 3, 4, 4))
