@@ -1,0 +1,73 @@
+"""How the speed harness talks to a worker: one line of JSON each way.
+
+A worker is a module that calls `serve(build)`. It reads a `Job`, builds it and describes what it built.
+Then it times one row per request and sleeps on its standard input in between, so nothing compiles twice.
+Only the standard library is used, because each worker runs in its own framework's environment.
+"""
+
+import json
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+TRAIN, TRAIN_CACHED, PREDICT = "train", "train_cached", "predict"
+
+
+@dataclass(frozen=True)
+class Job:
+    """The arguments of `build`. `size` is the input's side (dic: the larger one); `batch` divides `images`."""
+
+    model: str
+    size: int
+    batch: int
+    images: int
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What `build` returns.
+
+    Attributes:
+        parameters: counted as Keras does, with batch-norm statistics and layers that are never computed.
+        version: the framework's, with any setting that matters for speed.
+        device: "cpu", or the accelerator's name.
+        rows: TRAIN, and for unet_vgg16 PREDICT and (given a feature cache) TRAIN_CACHED. Each takes all
+            the images once from host memory and returns only when the device has finished; PREDICT brings
+            the probabilities back to the host. The first call is reported apart, so compile and fill
+            caches there, not in `build`.
+        device_peak_bytes: the most accelerator memory used so far.
+    """
+
+    parameters: int
+    version: str
+    device: str
+    rows: Mapping[str, Callable[[], object]]
+    device_peak_bytes: Callable[[], int | None] = lambda: None
+
+
+def peak_bytes() -> int:
+    """The most resident memory this process has used."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def serve(build: Callable[[str, int, int, int], Workload]) -> None:
+    """Answer the harness until it closes standard input. `build` takes model, size, batch and images."""
+    # Frameworks print, from C too: keep the real standard output for replies and send the rest to the log.
+    with os.fdopen(os.dup(1), "w") as replies:
+        os.dup2(2, 1)
+
+        def reply(**fields: object) -> None:
+            print(json.dumps(fields), file=replies, flush=True)
+
+        job = Job(**json.loads(sys.stdin.readline()))
+        work = build(job.model, job.size, job.batch, job.images)
+        reply(parameters=work.parameters, version=work.version, device=work.device, rows=list(work.rows))
+        for line in sys.stdin:
+            run = work.rows[json.loads(line)["row"]]
+            start = time.perf_counter()
+            run()
+            seconds = time.perf_counter() - start
+            reply(seconds=seconds, peak_bytes=peak_bytes(), device_peak_bytes=work.device_peak_bytes())
