@@ -91,7 +91,7 @@ def fit_labels(summaries: Iterable[CaseSummary], ignore: int | None = None) -> t
         rows = [] if summary.tally is None else [row for row in summary.tally.tolist() if row[0] != ignore]
         pixels.update({value: count for value, count, _ in rows})
         flat.update({value: count for value, _, count in rows})
-        if len(rows) <= 2 * _JPEG_DRIFT or not examples:
+        if len(rows) <= 2 * _JPEG_DRIFT:
             examples.setdefault(frozenset(row[0] for row in rows), summary.name)
     values = sorted(pixels)
     if len(values) < 2:
@@ -100,7 +100,7 @@ def fit_labels(summaries: Iterable[CaseSummary], ignore: int | None = None) -> t
         raise JaxsegError(f"The masks have no foreground: they hold {found}{besides}. Check the mask files.")
 
     solid = [value for value in values if flat[value] >= _FLAT_SHARE * pixels[value]]
-    if solid and values[-1] >= _HALF and len(values) - len(solid) > max(len(solid), 2):
+    if _is_blurred(values, solid):
         _require_binary(values, solid, examples)
         note = (
             f"The masks have a grey fringe ({len(values)} values). They are read as binary, cut at {_HALF}."
@@ -119,11 +119,18 @@ def fit_labels(summaries: Iterable[CaseSummary], ignore: int | None = None) -> t
         notes.append(
             "The value 255 is a class of its own. If it means 'unlabelled', set it as the ignore label."
         )
-    if len(values) > 2 and solid and (thin := [v for v in values if v not in solid and v >= len(values)]):
-        notes.append(
-            f"Label {_some(thin)} forms only thin lines. It is a class: check that it is no blurred edge."
-        )
     return LabelMap((background, *(value for value in values if value != background)), ignore), notes
+
+
+def _is_blurred(values: list[int], solid: list[int]) -> bool:
+    """Whether most values form only thin lines. Among small label numbers, it takes many to mean that."""
+    thin = [value for value in values if value not in solid]
+    if solid == [0, 255] and 0 < len(thin) <= 2 and all(_JPEG_DRIFT < value < 255 for value in thin):
+        raise JaxsegError(
+            f"The masks have thin lines of {_some(thin)} besides 0 and 255, which is ambiguous: a class or a "
+            "blurred edge. Number the classes 0, 1, 2, or export the masks without smoothing."
+        )
+    return bool(solid) and len(thin) > max(len(solid), 2 if values[-1] >= _HALF else 12)
 
 
 def _require_binary(values: list[int], solid: list[int], examples: dict[frozenset[int], str]) -> None:

@@ -1,4 +1,4 @@
-"""What is done to a case before a model sees it. Decided once from the training set and saved with the model."""
+"""What is done to a case before a model sees it: decided from the training set, saved with the model."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence

@@ -47,7 +47,9 @@ def _read_image(path: Path, series: str | None) -> Raster:
     pixels = raster.pixels
     if raster.palette is not None:
         pixels = raster.palette.take(pixels[..., 0], axis=0, mode="clip")
-    elif pixels.dtype == bool:
+    if raster.inverted:
+        pixels = -pixels if pixels.dtype.kind == "f" else ~pixels
+    if pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
     grey_as_rgb = (raster.grid is None or pixels.dtype == np.uint8) and is_grey(pixels)
     return replace(raster, pixels=pixels[..., :1] if grey_as_rgb else pixels)

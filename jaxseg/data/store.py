@@ -5,6 +5,7 @@ import tempfile
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -58,16 +59,18 @@ class SliceStore:
     @classmethod
     def build(cls, records: Sequence[Record], preprocessing: Preprocessing, labels: LabelMap | None) -> Self:
         try:
-            store = cls(preprocessing, labels)
-            with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
-                added = list(pool.map(store._add, records))
-            store._file.flush()
+            with ExitStack() as on_failure:
+                store = on_failure.enter_context(cls(preprocessing, labels))
+                with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+                    added = list(pool.map(store._add, records))
+                refuse(result for result in added if isinstance(result, str))
+                store._file.flush()
+                on_failure.pop_all()
         except OSError as error:
             raise JaxsegError(
                 f"Prepared slices cannot be kept in {cache_dir()} ({error.strerror}). "
                 "Free some space, or set JAXSEG_CACHE to another folder."
             ) from error
-        refuse(result for result in added if isinstance(result, str))
         store._samples = [sample for samples in added for sample in samples if isinstance(sample, _Sample)]
         store.owners = np.repeat(np.arange(len(added)), [len(samples) for samples in added])
         store.fixed = all(max(sample.image.shape[:2]) == preprocessing.size for sample in store._samples)

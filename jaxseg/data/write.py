@@ -81,7 +81,7 @@ def _write(path: Path, pixels: np.ndarray, case: Case) -> None:
 
 def measure(classes: np.ndarray, case: Case, labels: LabelMap) -> list[dict[str, Any]]:
     """A row for each foreground label: its pixels, and its area or volume where the spacing is known."""
-    counts = sum(np.bincount(plane.ravel(), minlength=labels.count) for plane in classes)
+    counts = sum(np.bincount(plane[plane > 0], minlength=labels.count) for plane in classes)
     spacing, is_volume = case.geometry.spacing, case.geometry.is_volume
     return [
         {

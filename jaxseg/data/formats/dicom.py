@@ -1,7 +1,8 @@
 """DICOM images and segmentations, through pydicom."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from jaxseg.data.limits import require_within_limits
 from jaxseg.errors import JaxsegError
 
 _UNEVEN = 0.1  # how far a slice may lie from its place in an even stack, in slice gaps
-# pydicom decodes these only with plugins under other licences.
+# pydicom has no decoder of its own for these.
 _CODECS = {
     **dict.fromkeys((uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1), "jpeg_decode"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
@@ -44,14 +45,17 @@ def read(name: Path, files: Sequence[Path]) -> Raster:
         grid = from_affine((first.Columns, first.Rows, depth), np.diag([across, down, 1.0, 1.0]))
         calibrated = bool(spacing)
 
-    decoded = lru_cache(1)(lambda path: list(_frames(path)))
-    planes = (_real_values(decoded(path)[frame], headers[path], frame) for path, frame in frames)
+    planes = (
+        _real_values(plane, headers[path], frame)
+        for path, group in groupby(frames, key=itemgetter(0))
+        for frame, plane in _decoded(path, headers[path], [frame for _, frame in group])
+    )
     modality = first.get("Modality")
     return Raster(stack(planes, depth), grid, calibrated, modality if modality in ("CT", "MR") else None)
 
 
 def _stacked(name: Path, frames: list[Grid]) -> tuple[list[int], Grid]:
-    """The order of the frames along their normal, and the grid they form, sheared if the gantry was tilted."""
+    """The frames' order along their normal, and the grid they form, sheared if the gantry was tilted."""
     if len(frames) == 1:
         return [0], frames[0]
     if not all(parallel(frames[0], frame) for frame in frames):
@@ -73,21 +77,21 @@ def _stacked(name: Path, frames: list[Grid]) -> tuple[list[int], Grid]:
     return order.tolist(), from_affine((*frames[0].size[:2], len(frames)), matrix)
 
 
-def _frames(path: Path) -> Iterator[np.ndarray]:
+def _decoded(path: Path, header: pydicom.Dataset, frames: list[int]) -> Iterator[tuple[int, np.ndarray]]:
     with reading(path):
-        dataset = pydicom.dcmread(path)
-        if "PixelData" not in dataset and "FloatPixelData" not in dataset:
-            raise EOFError("it ends before its pixels")
-        codec = _CODECS.get(dataset.file_meta.TransferSyntaxUID)
-        if codec is None:
-            yield from iter_pixels(dataset)
+        syntax = header.file_meta.TransferSyntaxUID
+        if syntax not in _CODECS:
+            source = pydicom.dcmread(path) if syntax.is_deflated else path
+            yield from zip(frames, iter_pixels(source, indices=frames), strict=True)
             return
         import imagecodecs
 
-        spare = dataset.BitsAllocated - dataset.BitsStored
-        dtype = f"{'i' if dataset.PixelRepresentation else 'u'}{dataset.BitsAllocated // 8}"
-        for encoded in generate_frames(dataset.PixelData, number_of_frames=frame_count(dataset)):
-            yield getattr(imagecodecs, codec)(encoded).astype(dtype) << spare >> spare  # extends the sign
+        encoded = list(generate_frames(pydicom.dcmread(path).PixelData, number_of_frames=frame_count(header)))
+        spare = header.BitsAllocated - header.BitsStored
+        dtype = f"{'i' if header.PixelRepresentation else 'u'}{header.BitsAllocated // 8}"
+        for frame in frames:
+            stored = getattr(imagecodecs, _CODECS[syntax])(encoded[frame]).astype(dtype)
+            yield frame, stored << spare >> spare  # extends the sign
 
 
 def _real_values(plane: np.ndarray, header: pydicom.Dataset, frame: int) -> np.ndarray:
@@ -96,10 +100,8 @@ def _real_values(plane: np.ndarray, header: pydicom.Dataset, frame: int) -> np.n
         return (colours >> 8).astype(np.uint8) if colours.itemsize > 1 else colours
     if header.PhotometricInterpretation == "MONOCHROME1":  # stored with white as the lowest value
         plane = (-1 if header.PixelRepresentation else 2**header.BitsStored - 1) - plane
-    slope, intercept = (
-        frame_value(header, frame, "RescaleSlope", 1),
-        frame_value(header, frame, "RescaleIntercept", 0),
-    )
+    slope = frame_value(header, frame, "RescaleSlope", 1)
+    intercept = frame_value(header, frame, "RescaleIntercept", 0)
     return np.atleast_3d(rescaled(plane, float(slope), float(intercept)))
 
 

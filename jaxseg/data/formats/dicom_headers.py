@@ -74,11 +74,13 @@ def sort_out(files: Iterable[Path]) -> Contents:
         try:
             header = read_header(path)
             kind = header.file_meta.MediaStorageSOPClassUID.name
-            if "Rows" not in header and "Image Storage" not in kind:
+            is_whole = "Modality" in header or "DirectoryRecordSequence" in header
+            if is_whole and "Rows" not in header and "Image Storage" not in kind:
                 continue
             grid = frame_grid(header, 0)
             stackable = grid and frame_count(header) == 1 and header.get("Modality") != "SEG"
-            key = (header.get("SeriesInstanceUID"), header.Rows, header.Columns)
+            # Left as bytes: parsing a malformed UID would print it in a warning.
+            key = (getattr(header.get_item("SeriesInstanceUID"), "value", None), header.Rows, header.Columns)
         except Exception:  # pydicom fails in many ways, and reading the file reports which
             damaged.append(path)
             continue

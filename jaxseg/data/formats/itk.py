@@ -2,12 +2,13 @@
 
 from math import prod
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import SimpleITK as sitk
 
 from jaxseg.data.case import Grid
-from jaxseg.data.formats.raster import Raster
+from jaxseg.data.formats.raster import Raster, as_channels
 from jaxseg.data.lattice import from_affine
 from jaxseg.data.limits import require_within_limits
 
@@ -20,7 +21,7 @@ def read(path: Path) -> Raster:
     width, height, depth = (*reader.GetSize(), 1)[:3]
     volumes = prod(reader.GetSize()[3:])
     require_within_limits(path, depth, height, width, volumes * reader.GetNumberOfComponents())
-    stored = sitk.GetArrayFromImage(reader.Execute()).reshape(volumes, depth, height, width, -1)
+    stored = _without_copy(reader.Execute()).reshape(volumes, depth, height, width, -1)
 
     matrix, rank = np.eye(4), reader.GetDimension()
     axes = np.reshape(reader.GetDirection(), (rank, rank)) * reader.GetSpacing()
@@ -29,10 +30,16 @@ def read(path: Path) -> Raster:
     with path.open("rb") as file:  # ITK reports a spacing of 1 where the header has none
         header = file.read(_HEADER_BYTES)
     return Raster(
-        np.moveaxis(stored, 0, 3).reshape(depth, height, width, -1),
+        as_channels(stored),
         from_affine((width, height, depth), matrix),
         calibrated=any(field in header for field in _SPACING_FIELDS),
     )
+
+
+def _without_copy(image: sitk.Image) -> np.ndarray:
+    """An array on the image's own memory, which it keeps alive."""
+    view = sitk.GetArrayViewFromImage(image)
+    return np.asarray(SimpleNamespace(__array_interface__=view.__array_interface__, image=image))
 
 
 def _header(path: Path) -> sitk.ImageFileReader:

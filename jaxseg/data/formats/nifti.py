@@ -1,20 +1,22 @@
 """NIfTI, through nibabel. ITK's reader would turn NaN into 0 and fill a truncated file up with zeros."""
 
+from collections.abc import Iterator
 from math import prod
 from pathlib import Path
 from typing import Any
 
 import nibabel
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 
 from jaxseg.data.case import Grid
-from jaxseg.data.formats.raster import Raster, rescaled, stack
+from jaxseg.data.formats.raster import Raster, as_channels, rescaled, stack
 from jaxseg.data.lattice import affine, from_affine
 from jaxseg.data.limits import require_within_limits
 
 _RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
-_MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by NIfTI's unit code
 _GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
@@ -27,28 +29,28 @@ def read(path: Path) -> Raster:
     width, height, depth = (*image.shape, 1, 1)[:3]
     volumes, samples = prod(image.shape[3:]), len(stored.dtype.names or "1")
     require_within_limits(path, depth, height, width, volumes * samples)
-    with ImageOpener(path) as file:
-        file.seek(stored.offset)
-        size = height * width * stored.dtype.itemsize
-        chunks = (file.read(size) for _ in range(volumes * depth))
-        dtype = np.uint8 if samples > 1 else stored.dtype
-        planes = (
-            np.frombuffer(chunk, dtype).reshape(height, width, -1) for chunk in chunks if len(chunk) == size
-        )
-        pixels = stack(
-            (rescaled(plane[..., :3], stored.slope, stored.inter) for plane in planes), volumes * depth
-        )
-        file.read(1)  # gzip checks its checksum only at the very end
-    pixels = np.moveaxis(pixels.reshape(volumes, depth, height, width, -1), 0, 3).reshape(
-        depth, height, width, -1
-    )
+    planes = stack(_planes(path, stored, (height, width, samples)), volumes * depth)
+    pixels = as_channels(planes.reshape(volumes, depth, height, width, -1))
 
     oriented = header["sform_code"] or header["qform_code"]
     matrix = _RAS_TO_LPS @ image.affine if oriented else np.diag([*header["pixdim"][1:4], 1.0])
-    matrix[:3] *= _MILLIMETRES.get(header.get_xyzt_units()[0], 1.0)
+    matrix[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
     # A converter that knows no geometry writes unit spacing and no orientation.
     calibrated = bool(oriented or (header["pixdim"][1:4] != 1).any())
     return Raster(pixels, from_affine((width, height, depth), matrix), calibrated)
+
+
+def _planes(path: Path, stored: ArrayProxy, shape: tuple[int, int, int]) -> Iterator[np.ndarray]:
+    """One slice at a time, so that a scale factor never makes a float copy of the whole volume."""
+    dtype = np.dtype(np.uint8) if stored.dtype.names else stored.dtype
+    size = prod(shape) * dtype.itemsize
+    with ImageOpener(path) as file:
+        file.seek(stored.offset)
+        for _ in range(prod(stored.shape[2:])):
+            if len(chunk := file.read(size)) < size:
+                raise EOFError("it ends before its last slice")
+            yield rescaled(np.frombuffer(chunk, dtype).reshape(shape)[..., :3], stored.slope, stored.inter)
+        file.read(1)  # gzip checks its checksum only at the very end
 
 
 def write(path: Path, pixels: np.ndarray, grid: Grid, like: Path | None = None) -> None:

@@ -22,6 +22,7 @@ class Raster:
     calibrated: bool = False  # whether the grid's spacing is stated, not assumed
     modality: str | None = None
     palette: np.ndarray | None = None  # (entries, 3) colours, when the pixels are indices
+    inverted: bool = False  # whether the lowest value is shown as white
     lossy: bool = False
 
 
@@ -40,18 +41,21 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def stack(planes: Iterable[np.ndarray], count: int) -> np.ndarray:
-    """Stack slices as they are decoded. Whole numbers that fit take two bytes each, so a CT is never float."""
+    """Stack slices as they are decoded. Whole numbers that fit become int16, so a CT is never float."""
     volume = np.empty(0)
-    index = -1
     for index, plane in enumerate(map(_narrowed, planes)):
-        if index == 0 or not np.can_cast(plane.dtype, volume.dtype):
-            filled = volume[:index]
-            volume = np.empty((count, *plane.shape), np.result_type(plane, filled if index else plane))
-            volume[:index] = filled if index else 0
+        if index == 0:
+            volume = np.empty((count, *plane.shape), plane.dtype.newbyteorder("="))
+        elif not np.can_cast(plane.dtype, volume.dtype):
+            filled, volume = volume[:index], np.empty(volume.shape, np.result_type(plane, volume))
+            volume[:index] = filled
         volume[index] = plane
-    if index + 1 != count:
-        raise EOFError(f"it ends after {index + 1} of {count} slices")
     return volume
+
+
+def as_channels(volumes: np.ndarray) -> np.ndarray:
+    """A fourth dimension counts as channels: (t, z, y, x, samples) to (z, y, x, channels)."""
+    return np.moveaxis(volumes, 0, 3).reshape(*volumes.shape[1:4], -1)
 
 
 def rescaled(plane: np.ndarray, slope: float, intercept: float) -> np.ndarray:

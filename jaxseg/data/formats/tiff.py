@@ -16,38 +16,40 @@ _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
 def read(path: Path) -> Raster:
     with tifffile.TiffFile(path) as file:
-        page, axes, shape = _contents(file)
-        groups = _grouped(axes)
-        sizes = [prod(shape[axis] for axis in group) for group in groups]
-        require_within_limits(path, *sizes)
         _require_whole(file)
-        stored = np.stack([series.asarray() for series in file.series]) if axes[0] == "*" else file.asarray()
+        parts = _parts(file)
+        page, groups = parts[0].keyframe, _grouped(parts[0].axes)
+        depth, *plane = (prod(parts[0].shape[axis] for axis in group) for group in groups)
+        require_within_limits(path, depth * len(parts), *plane)
+        order = [axis for group in groups for axis in group]
+        arrays = [part.asarray().transpose(order).reshape(depth, *plane) for part in parts]
         orientation = page.tags.valueof("Orientation", 1)
         palette = page.colormap if page.photometric == PHOTOMETRIC.PALETTE else None
-    pixels = stored.reshape(shape).transpose([axis for group in groups for axis in group]).reshape(sizes)
+    pixels = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
     if page.extrasamples and page.extrasamples[-1] in _ALPHA:
         pixels = pixels[..., :-1]
-    if page.photometric == PHOTOMETRIC.MINISWHITE:
-        pixels = ~pixels if pixels.dtype == bool else (2**page.bitspersample - 1) - pixels
     if palette is not None:
         palette = (palette.T >> 8 if palette.max() > 255 else palette.T).astype(np.uint8)
-    return Raster(upright(pixels, orientation), palette=palette, lossy=page.compression == COMPRESSION.JPEG)
+    return Raster(
+        upright(pixels, orientation),
+        palette=palette,
+        inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
+        lossy=page.compression == COMPRESSION.JPEG,
+    )
 
 
 def is_stack(path: Path) -> bool:
     with tifffile.TiffFile(path) as file:
-        _, axes, shape = _contents(file)
-    return any(shape[axis] > 1 for axis in _grouped(axes)[0])
+        first, *others = _parts(file)
+        return bool(others) or any(first.shape[axis] > 1 for axis in _grouped(first.axes)[0])
 
 
-def _contents(file: tifffile.TiffFile) -> tuple[tifffile.TiffPage, str, tuple[int, ...]]:
-    """The first page, and the axes and shape of all. Pages appended one by one are stacked along '*'."""
-    first, *others = file.series
-    if any(series.shape != first.shape for series in others):
+def _parts(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    """The stack, or its pages if they were appended one by one. Thumbnails are left out."""
+    parts = [series for series in file.series if not series.keyframe.is_reduced] or file.series
+    if len({series.shape for series in parts}) > 1:
         raise ValueError("its pages differ in size")
-    if others:
-        return first.keyframe, f"*{first.axes}", (len(file.series), *first.shape)
-    return first.keyframe, first.axes, first.shape
+    return parts
 
 
 def _grouped(axes: str) -> list[list[int]]:
