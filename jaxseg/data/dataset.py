@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from jaxseg.data.listing import counted
 from jaxseg.data.partition import leaks, missing_classes, partition, unplaced
 from jaxseg.data.survey import Survey, survey
 from jaxseg.errors import refuse
@@ -52,5 +53,7 @@ def with_split(
         return replace(found, problems=problems)
     records, notes = partition(records, found.digests, seed=seed, allow_leaks=allow_leaks)
     if leaked:
-        notes.append(f"The split leaks in {len(leaked)} places, as allowed, so scores are optimistic.")
+        notes.append(
+            f"The split leaks in {counted(len(leaked), 'place')}, as allowed, so scores are optimistic."
+        )
     return replace(found, records=records, notes=found.notes + notes + missing_classes(records))

@@ -31,6 +31,10 @@ def some(names: list[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def series_suffix(series: str | None) -> str:
     """What makes a case's name unique where one folder holds several DICOM series."""
     return f"_series{series}" if series else ""

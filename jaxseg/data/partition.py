@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from jaxseg.data.case import Record
-from jaxseg.data.listing import PARTS, some
+from jaxseg.data.listing import PARTS, counted, some
 from jaxseg.data.split import draw_split
 from jaxseg.errors import JaxsegError
 
@@ -27,7 +27,7 @@ def partition(
     held_out = ("val",) if supplied else ("val", "test")
     free = [index for index, record in enumerate(records) if record.split != "test"]
     groups = _linked([records[index].patient for index in free], [digests[index] for index in free])
-    unit = "patient"
+    unit = "group" if all(map(_is_grouped, records)) else "patient"
     if len(set(groups)) <= len(held_out):
         if not allow_leaks or len(free) <= len(held_out):
             raise _too_few([records[index] for index in free], len(set(groups)), len(held_out) + 1)
@@ -52,9 +52,7 @@ def unplaced(records: Sequence[Record]) -> list[str]:
 def leaks(records: Sequence[Record], digests: Sequence[str | None]) -> list[str]:
     """The patients and identical images that a supplied split has in several parts."""
     # Groups by content are too loose to overrule the user.
-    patients = [
-        None if str(record.patient).startswith(GROUP_PREFIX) else record.patient for record in records
-    ]
+    patients = [None if _is_grouped(record) else record.patient for record in records]
     return [
         f"Patient {cases[0].patient} is in {_where(cases)}. Move them to one part, {_ALLOW}."
         for cases in straddling(records, patients)
@@ -83,6 +81,10 @@ def missing_classes(records: Sequence[Record]) -> list[str]:
     ]
 
 
+def _is_grouped(record: Record) -> bool:
+    return str(record.patient).startswith(GROUP_PREFIX)
+
+
 def _where(cases: list[Record]) -> str:
     return " and ".join(f"{case.split} ({case.name})" for case in cases)
 
@@ -108,6 +110,6 @@ def _too_few(records: list[Record], found: int, needed: int) -> JaxsegError:
     names = some(list(dict.fromkeys(str(record.patient) for record in records)))
     by_image = f", {_ALLOW} to split by image" if len(records) >= needed else ""
     return JaxsegError(
-        f"Found {found} distinct patient{'s' * (found > 1)} ({names}), and a split needs at least {needed}. "
+        f"Found {counted(found, 'distinct patient')} ({names}), and a split needs at least {needed}. "
         f"Add data, give a split in a manifest{by_image}."
     )

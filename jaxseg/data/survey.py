@@ -79,7 +79,8 @@ def survey_listing(listing: Listing, ignore_label: int | None = None) -> Survey:
     problems = listing.problems + [outcome for outcome in outcomes if isinstance(outcome, str)]
     summaries = [replace(one.summary, modality=one.summary.modality or listing.modality) for one in readings]
 
-    labels, label_notes = None, []
+    labels = None
+    label_notes: list[str] = []
     if any(reading.record.mask for reading in readings):
         with _collecting(problems):
             labels, label_notes = fit_labels(
@@ -165,7 +166,7 @@ def _with_groups(readings: list[_Reading]) -> tuple[list[Record], list[str]]:
     sizes = np.bincount(grouping.groups)
     notes = [
         f"No patient ids: {len(nameless)} images are grouped by content into {len(sizes)} groups, which "
-        f"stand in for patients (largest: {sizes.max()}; similarity above {grouping.threshold} always joins). "
+        f"stand in for patients (largest: {sizes.max()}; similarity over {grouping.threshold} always joins). "
         "Ids from a manifest or --patient-pattern are safer."
     ]
     if crossing := list(straddling(nameless, grouping.near_identical.tolist())):

@@ -12,7 +12,7 @@ from jaxseg.data.case import Record
 from jaxseg.data.dataset import with_split
 from jaxseg.data.label_values import value_name
 from jaxseg.data.labels import IGNORE
-from jaxseg.data.listing import PARTS, Listing, some
+from jaxseg.data.listing import PARTS, Listing, counted, some
 from jaxseg.data.read import read_case
 from jaxseg.data.survey import Survey, survey, survey_listing
 from jaxseg.errors import JaxsegError
@@ -74,16 +74,14 @@ def _contents(found: Survey) -> dict[str, list[str]]:
     patients = len({record.patient for record in found.records})
     low, high = min(one.low for one in summaries), max(one.high for one in summaries)
     return {
-        "Cases": [f"{len(summaries)}, with {sum(one.shape[0] for one in summaries)} slices"],
+        "Cases": [f"{len(summaries)}, with {counted(sum(one.shape[0] for one in summaries), 'slice')}"],
         "Patients": [f"{patients}" if found.patients_known else f"unknown; {patients} groups by content"],
         "Sizes": [_tally(_product(one.shape if one.shape[0] > 1 else one.shape[1:]) for one in summaries)],
         "Spacing": [_tally(f"{_product(one.spacing)} mm" if one.spacing else "unknown" for one in summaries)],
         "Pixels": [
             _tally(f"{one.channels}-channel {one.dtype}" for one in summaries) + f", {low:g} to {high:g}"
         ],
-        "Classes": [_tally(record.label for record in found.records if record.label)]
-        if found.class_names
-        else [],
+        "Classes": [_classes(found.records)] if found.class_names else [],
         "Labels": _labels(found),
         "Duplicates": [_duplicates(found)],
     }
@@ -121,15 +119,13 @@ def _duplicates(found: Survey) -> str:
 
 
 def _split(found: Survey) -> list[str]:
-    rows = []
+    rows, unit = [], "patient" if found.patients_known else "group"
     for part in PARTS:
         if records := found.part(part):
-            owners = f"{len({r.patient for r in records})} {'patients' if found.patients_known else 'groups'}"
-            classes = _tally(record.label for record in records if record.label)
-            share = len(records) / len(found.records)
-            rows.append(
-                f"{part}: {len(records)} cases ({share:.0%}), {owners}" + (classes and f"; {classes}")
-            )
+            cases = f"{counted(len(records), 'case')} ({len(records) / len(found.records):.0%})"
+            owners = counted(len({record.patient for record in records}), unit)
+            classes = f"; {_classes(records)}" if found.class_names else ""
+            rows.append(f"{part}: {cases}, {owners}{classes}")
     return rows
 
 
@@ -144,6 +140,10 @@ def _draw(found: Survey, out: Path) -> Path:
     shown = np.unique(np.linspace(0, len(pool) - 1, SHEET_CASES).round().astype(int))
     contact_sheet(path, (read_case(pool[index]) for index in shown), found.labels)
     return path
+
+
+def _classes(records: list[Record]) -> str:
+    return _tally(record.label or "no class" for record in records)
 
 
 def _tally(values: Iterable[str]) -> str:

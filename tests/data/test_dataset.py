@@ -6,6 +6,7 @@ import pytest
 
 from jaxseg.data.dataset import open_dataset, survey
 from jaxseg.errors import JaxsegError
+from tests.data.scan_files import series
 from tests.data.small_sets import column, manifest, noise, pairs, save, square, write
 
 
@@ -156,3 +157,30 @@ def test_only_the_chosen_classes_are_read(classes, tmp_path):
 def test_a_class_that_a_part_lacks_is_noted(classes, tmp_path):
     write(tmp_path, "Rare/1.png")
     assert "The test part has no case of Rare." in open_dataset(classes, masks=False).notes
+
+
+def test_channels_that_differ_are_refused_in_any_part(tmp_path):
+    source = manifest(tmp_path, "split", "a,train", "b,train", "c,val")
+    save(tmp_path / "c.png", noise("c", (16, 16, 3)))
+    assert [summary.channels for summary in open_dataset(source, masks=True).summaries] == [1, 1, 3]
+    (tmp_path / "c.png").unlink()
+    save(tmp_path / "c.nrrd", noise("c", (1, 16, 16, 2)))
+    (tmp_path / "manifest.csv").write_text("image,split\na.png,train\nb.png,train\nc.nrrd,val")
+    with pytest.raises(JaxsegError, match=r"(?s)2 problems.*a\.png has 1 channel.*c\.nrrd has 2"):
+        open_dataset(source, masks=False)
+
+
+def test_two_series_in_a_folder_are_two_cases_of_one_patient(tmp_path):
+    for number in (1, 2):
+        pixels = noise(number, (3, 16, 16)).astype(np.int16)
+        series(tmp_path / "ct", pixels, prefix=f"S{number}_", SeriesInstanceUID=f"1.2.{number}")
+    found = survey(str(tmp_path), masks=False)
+    assert [(r.name, r.patient) for r in found.records] == [("ct_series1", "ct"), ("ct_series2", "ct")]
+    (tmp_path / "manifest.csv").write_text("image,series\nct,2")
+    assert survey(str(tmp_path), masks=False).digests == found.digests[1:]
+
+
+def test_a_pattern_keeps_patients_whole(tmp_path):
+    source = str(pairs(tmp_path, *[f"scan_{n // 3}_{n}" for n in range(12)]))
+    dataset = open_dataset(source, masks=True, patient_pattern=r"scan_(\d+)")
+    assert dataset.patients_known and sorted(patient for patient, _ in parts_of(dataset)) == [*"0123"]

@@ -30,17 +30,18 @@ def read_folder(folder: Path, *, masks: bool | None) -> Listing:
     if masks and tests and not any(split == "test" for split, *_ in truths):
         notes.append(f"Left out because the test part has no masks: {some([p.name for p in tests])}.")
         images = [place for place in images if place.split != "test"]
-    if any(place.split for place in images):  # imagesTr/ beside imagesTs/ trains; alone it is no split
-        defaults = {place.key: "train" for place in images if place.in_decathlon}
-    else:
-        defaults = {}
 
     cases = by_case(images)
     faults = case_problems(cases) | (_pairing_problems(cases, truths) if masks else {})
-    sound = {key: files for key, files in cases.items() if key not in faults}
-    records = [as_record(files, truths[key][0].scan.path if masks else None) for key, files in sound.items()]
-    records = [replace(r, split=r.split or defaults.get(key)) for key, r in zip(sound, records, strict=True)]
-    records, naming = name_by_folder(records, [files[0].folders for files in sound.values()], bool(truths))
+    is_split = any(place.split for place in images)
+    records = []
+    for key, files in cases.items():
+        if key not in faults:
+            # imagesTr/ is the training part beside imagesTs/; alone it is a whole set.
+            split = files[0].split or ("train" if is_split and files[0].in_decathlon else None)
+            mask = truths[key][0].scan.path if masks else None
+            records.append(replace(as_record(files), mask=mask, split=split))
+    records, naming = name_by_folder(records, masked=bool(truths))
     return Listing(records, list(faults.values()), notes + naming)
 
 

@@ -10,10 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from jaxseg.data.case import Record
+from jaxseg.data.layouts.patients import patients_by_folder
 from jaxseg.data.listing import PART_SPELLINGS, PARTS, Listing, series_suffix, some
 from jaxseg.errors import JaxsegError, refuse
 
 _OPTIONAL = ("mask", "patient", "split", "label", "series")
+_MAY_BE_BLANK = ("label", "series")
 _ALIASES = {
     **dict.fromkeys(("patient_id", "patientid", "subject", "subject_id"), "patient"),
     "mask_path": "mask",
@@ -24,6 +26,8 @@ _ALIASES = {
 def read_manifest(path: Path, *, masks: bool | None) -> Listing:
     """List a manifest's cases. `masks` requires masks (True), ignores them (False) or takes any there are."""
     header, rows = _table(path)
+    if not rows:
+        raise JaxsegError(f"{path} lists no images. Add a row for each case.")
     channels = [column for column in header if _is_image(column)]
     if masks and "mask" not in header:
         raise JaxsegError(f"{path} has no mask column, only {', '.join(header)}. Add one to segment.")
@@ -34,7 +38,7 @@ def read_manifest(path: Path, *, masks: bool | None) -> Listing:
         row = dict(zip(header, cells, strict=False))
         if any(cells[len(header) :]):
             problems.append(f"{path}, line {line} has more cells than the header. Quote names with commas.")
-        elif blank := [column for column in used if not row.get(column) and column != "series"]:
+        elif blank := [column for column in used if not row.get(column) and column not in _MAY_BE_BLANK]:
             problems.append(f"{path}, line {line} has no {' or '.join(blank)}. Fill it in or remove the row.")
         elif "split" in row and row["split"].lower() not in PART_SPELLINGS:
             problems.append(f"{path}, line {line} has split {row['split']!r}. Use {', '.join(PARTS)}.")
@@ -49,6 +53,9 @@ def read_manifest(path: Path, *, masks: bool | None) -> Listing:
     problems += [f"{path} lists {name} more than once. Keep one row." for name in repeated]
     unused = [column for column in header if column and column not in (*channels, *_OPTIONAL)]
     notes = [f"Columns of {path.name} that are not used: {some(unused, 8)}."] if unused else []
+    if "patient" not in header:
+        records, naming = patients_by_folder(records)
+        notes += naming
     return Listing(records, problems, notes)
 
 
@@ -105,7 +112,7 @@ def _record(folder: Path, row: dict[str, str], channels: list[str]) -> Record:
         mask=locate("mask") if "mask" in row else None,
         patient=row.get("patient"),
         split=PART_SPELLINGS.get(row.get("split", "").lower()),
-        label=row.get("label"),
+        label=row.get("label") or None,
         series=row.get("series") or None,
     )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from jaxseg.data.case import Record
+from jaxseg.data.layouts.places import plain_folders
 from jaxseg.data.listing import Listing, some
 from jaxseg.errors import JaxsegError
 
@@ -13,10 +14,9 @@ _SAYS_PATIENT = re.compile(r"(patient|subject|case)(?![a-z]{2})|(p|pt|pat|sub)[\
 _CODE = re.compile(r"\d|^..?$")
 
 
-def name_by_folder(
-    records: list[Record], folders: list[tuple[str, ...]], masked: bool
-) -> tuple[list[Record], list[str]]:
+def name_by_folder(records: list[Record], *, masked: bool) -> tuple[list[Record], list[str]]:
     """Fill in classes and patients from the folders above each record, outermost first, with notes."""
+    folders = [plain_folders(record.name) for record in records]
     notes: list[str] = []
     for depth in range(max(map(len, folders), default=0)):
         names = [path[depth] if depth < len(path) else None for path in folders]
@@ -30,6 +30,13 @@ def name_by_folder(
             notes.append(f"Folders read as classes, not patients: {some(distinct, _MOST_CLASSES)}.")
             records = [replace(r, label=name) for r, name in zip(records, names, strict=True)]
     return records, notes
+
+
+def patients_by_folder(records: list[Record]) -> tuple[list[Record], list[str]]:
+    """Fill in patients alone, where the folders clearly name them."""
+    named, notes = name_by_folder(records, masked=False)
+    records = [replace(record, patient=one.patient) for record, one in zip(records, named, strict=True)]
+    return records, notes[-1:] if any(record.patient for record in records) else []
 
 
 def _are_patients(names: list[str], *, expect_classes: bool) -> bool:
@@ -54,4 +61,9 @@ def name_by_pattern(listing: Listing, pattern: str) -> Listing:
             records.append(replace(record, patient=patient))
         else:
             problems.append(f"{record.name} does not match --patient-pattern '{pattern}'. Change either.")
-    return replace(listing, records=records, problems=listing.problems + problems)
+    note = (
+        f"Patients are named by --patient-pattern alone: {some(sorted({str(r.patient) for r in records}))}."
+    )
+    return replace(
+        listing, records=records, problems=listing.problems + problems, notes=[*listing.notes, note]
+    )

@@ -20,7 +20,7 @@ class Place:
     scan: Scan
     name: str  # relative to the data folder
     stem: str  # without _mask or a channel suffix
-    folders: tuple[str, ...]  # those that name neither a role nor a part of the split
+    folders: tuple[str, ...]
     split: str | None
     is_mask: bool
     in_images: bool  # below a folder such as images/
@@ -41,20 +41,32 @@ def list_places(source: Path) -> list[Place]:
     return [_place(scan, source) for scan in list_scans(source)]
 
 
+def plain_folders(name: str) -> tuple[str, ...]:
+    """The folders of a path that name neither a role nor a part of the split.
+
+    >>> plain_folders("train/images/p1/a.png")
+    ('p1',)
+    """
+    folders = name.split("/")[:-1]
+    return tuple(
+        one for one in folders if not _ROLE_FOLDER.fullmatch(one) and one.lower() not in PART_SPELLINGS
+    )
+
+
 def _place(scan: Scan, source: Path) -> Place:
     relative = scan.path.relative_to(source) if scan.path != source else Path(source.name or Path.cwd().name)
-    folders, split, role = [], None, None
+    split, role = None, None
     for folder in relative.parent.parts:
         if match := _ROLE_FOLDER.fullmatch(folder):
             role = "image" if match["image"] else "mask"
             split = "test" if (match["decathlon"] or "").lower() == "ts" else split
         elif folder.lower() in PART_SPELLINGS:
             split = PART_SPELLINGS[folder.lower()]
-        else:
-            folders.append(folder)
     name = relative.as_posix() + series_suffix(scan.series)
     bare, suffixed = _MASK_SUFFIX.subn("", stem(Path(name)))
-    return Place(scan, name, bare, tuple(folders), split, bool(suffixed) or role == "mask", role == "image")
+    return Place(
+        scan, name, bare, plain_folders(name), split, bool(suffixed) or role == "mask", role == "image"
+    )
 
 
 def with_channels(places: list[Place]) -> list[Place]:
@@ -94,7 +106,7 @@ def case_problems(cases: dict[tuple, list[Place]]) -> dict[tuple, str]:
     return problems
 
 
-def as_record(files: list[Place], mask: Path | None = None) -> Record:
+def as_record(files: list[Place]) -> Record:
     first = files[0]
     images = tuple(place.scan.path for place in sorted(files, key=lambda place: place.channel or 0))
-    return Record(first.name, images, mask, split=first.split, series=first.scan.series)
+    return Record(first.name, images, series=first.scan.series)

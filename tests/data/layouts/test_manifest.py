@@ -94,3 +94,10 @@ def test_names_never_climb_out_of_a_folder(tmp_path):
     write(tmp_path, "a/1.png", "b/1.png")
     (tmp_path / "a/list.csv").write_text(f"image\n../b/1.png\n{tmp_path / 'a/1.png'}")
     assert column(list_cases(tmp_path / "a/list.csv", masks=False).records, "name") == ["a/1.png", "b/1.png"]
+
+
+@pytest.mark.parametrize(("folder", "patient"), [("patient7", "patient7"), ("batch7", None), ("Cyst", None)])
+def test_without_a_patient_column_only_a_patients_folder_counts(tmp_path, folder, patient):
+    (write(tmp_path, f"{folder}/1.png") / "manifest.csv").write_text(f"image,label\n{folder}/1.png,")
+    (record,) = list_cases(tmp_path, masks=False).records
+    assert (record.patient, record.label) == (patient, None)
