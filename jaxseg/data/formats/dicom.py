@@ -32,6 +32,8 @@ def read(name: Path, files: Sequence[Path]) -> Raster:
     first = headers[files[0]]
     if first.get("Modality") == "SEG":
         raise JaxsegError(f"{name} is a DICOM segmentation, not an image. Give it as a mask.")
+    if "Rows" not in first:
+        raise JaxsegError(f"{name} holds no image. If it holds contours, convert them to DICOM SEG or NIfTI.")
     depth = sum(map(frame_count, headers.values()))
     require_within_limits(name, depth, first.Rows, first.Columns, first.SamplesPerPixel)
     frames = [(path, frame) for path, header in headers.items() for frame in range(frame_count(header))]

@@ -44,7 +44,7 @@ def _planes(path: Path, stored: ArrayProxy, shape: tuple[int, int, int]) -> Iter
     """One slice at a time, so that a scale factor never makes a float copy of the whole volume."""
     dtype = np.dtype(np.uint8) if stored.dtype.names else stored.dtype
     size = prod(shape) * dtype.itemsize
-    with ImageOpener(path) as file:
+    with ImageOpener(str(path)) as file:
         file.seek(stored.offset)
         for _ in range(prod(stored.shape[2:])):
             if len(chunk := file.read(size)) < size:

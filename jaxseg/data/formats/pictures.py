@@ -1,6 +1,8 @@
 """PNG, JPEG, BMP and GIF, through Pillow."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
@@ -9,7 +11,7 @@ from jaxseg.data.formats.raster import Raster
 from jaxseg.data.limits import require_within_limits
 
 # Opened by content, since extensions lie, and not by Image.open, whose size limit is a global setting.
-_SIGNATURES = {
+_SIGNATURES: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
     b"\x89PNG": PngImagePlugin.PngImageFile,
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,

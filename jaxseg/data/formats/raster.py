@@ -36,7 +36,7 @@ def reading(path: Path) -> Iterator[None]:
     except MemoryError as error:
         raise JaxsegError(f"{path} does not fit in the memory that is free. Crop or split it.") from error
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[-1].rstrip(".")
+        cause = (str(error).strip() or type(error).__name__).splitlines()[-1].strip(" .")
         raise JaxsegError(f"{path} cannot be read ({cause}). Copy or export it again.") from error
 
 

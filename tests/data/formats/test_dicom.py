@@ -108,6 +108,16 @@ def test_an_oblique_series_lies_where_itk_puts_it_and_nothing_identifies_it(tmp_
         assert secret.encode() not in gzip.decompress(path.read_bytes()) + repr(case).encode()
 
 
+def test_contours_beside_a_series_are_left_out_and_refused_as_a_mask(tmp_path):
+    contours = {"SOPClassUID": uid.RTStructureSetStorage, "Modality": "RTSTRUCT"}
+    path = dicom(
+        series(tmp_path, CT) / "rt.dcm", CT[0], encode=lambda dataset: dataset.pop("Rows"), **contours
+    )
+    assert list_scans(tmp_path) == [Scan(tmp_path)]
+    with pytest.raises(JaxsegError, match=r"rt\.dcm holds no image"):
+        read(tmp_path, path)
+
+
 def test_a_malformed_uid_is_not_printed(tmp_path):
     for path in series(tmp_path, CT).iterdir():
         path.write_bytes(path.read_bytes().replace(b"77777", b"0777x"))

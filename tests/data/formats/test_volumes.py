@@ -153,4 +153,4 @@ def test_truncated_volumes_are_refused_by_name(tmp_path, suffix, compress, keep)
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
 def test_nan_in_a_volume_is_refused_by_name(tmp_path, suffix):
     with pytest.raises(JaxsegError, match=f"a{suffix} holds NaN"):
-        read(volume(tmp_path / f"a{suffix}", np.where(ANATOMY == ANATOMY.max(), np.nan, ANATOMY)))
+        read(volume(tmp_path / f"a{suffix}", np.where(ANATOMY.max() == ANATOMY, np.nan, ANATOMY)))
