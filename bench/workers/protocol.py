@@ -12,13 +12,14 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 TRAIN, TRAIN_CACHED, PREDICT = "train", "train_cached", "predict"
 
 
 @dataclass(frozen=True)
 class Job:
-    """The arguments of `build`. `size` is the input's side (dic: the larger one); `batch` divides `images`."""
+    """What to build. `size` is the input's side (dic's larger one); `batch` divides `images`."""
 
     model: str
     size: int
@@ -50,7 +51,9 @@ class Workload:
 
 def peak_bytes() -> int:
     """The most resident memory this process has used."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    if sys.platform == "linux":  # where getrusage starts from the parent's peak
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def serve(build: Callable[[str, int, int, int], Workload]) -> None:

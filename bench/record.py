@@ -1,0 +1,31 @@
+"""Saving figures together with the machine and the code that gave them."""
+
+import os
+import platform
+import re
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from jaxseg.files import write_json
+
+
+def save(path: Path, figures: dict[str, Any]) -> None:
+    write_json(path, {"machine": _machine(), **figures})
+
+
+def _machine() -> dict[str, Any]:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "processor": named[1] if named else platform.processor(),
+        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "memory_bytes": psutil.virtual_memory().total,
+        "system": platform.platform(),
+        "python": platform.python_version(),
+        "jaxseg": version("jaxseg"),
+    }
