@@ -63,9 +63,7 @@ def started(name: str, command: Sequence[str]) -> Iterator[Worker]:
     pipe, environment = subprocess.PIPE, os.environ | ENVIRONMENT
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=log, text=True, cwd=ROOT, env=environment
-        ) as process,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, cwd=ROOT, env=environment) as process,
     ):
         try:
             yield Worker(name, process, log)

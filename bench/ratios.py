@@ -63,12 +63,8 @@ def table(job: Job, results: Mapping[str, Measurement]) -> str:
                 step = image.value * job.batch
                 lines.append(_line(title, name, f"{image:.2f}", f"{step:.1f}", f"{first:.1f} s", ratio))
     for name, result in results.items():
-        device = (
-            f" and {result.device_peak_bytes / 1e9:.2f} GB on the GPU" if result.device_peak_bytes else ""
-        )
-        lines.append(
-            f"  {name}: peak {result.peak_bytes / 1e9:.2f} GB{device}; {result.version}; {result.device}"
-        )
+        device = f" and {result.device_peak_bytes / 1e9:.2f} GB on the GPU" if result.device_peak_bytes else ""
+        lines.append(f"  {name}: peak {result.peak_bytes / 1e9:.2f} GB{device}; {result.version}; {result.device}")
     return "\n".join(lines)
 
 

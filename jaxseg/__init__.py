@@ -1,1 +1,44 @@
-"""Medical image segmentation and representation learning in JAX and Flax."""
+"""Medical image segmentation and representation learning in JAX and Flax.
+
+Names are imported on first use, so `import jaxseg` is instant and changes nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxseg.config import Config as Config
+    from jaxseg.errors import JaxsegError as JaxsegError
+    from jaxseg.models import create_model as create_model
+    from jaxseg.models import init_model as init_model
+    from jaxseg.models import list_models as list_models
+    from jaxseg.models import register_encoder as register_encoder
+    from jaxseg.tasks.model_file import load as load
+    from jaxseg.workflows.check import check as check
+    from jaxseg.workflows.compare import compare as compare
+    from jaxseg.workflows.embed import embed as embed
+    from jaxseg.workflows.evaluate import evaluate as evaluate
+    from jaxseg.workflows.predict import predict as predict
+    from jaxseg.workflows.score import score as score
+    from jaxseg.workflows.train import train as train
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Config": "config",
+    "JaxsegError": "errors",
+    "load": "tasks.model_file",
+    **dict.fromkeys(("create_model", "init_model", "list_models", "register_encoder"), "models"),
+    **{name: f"workflows.{name}" for name in ("check", "compare", "embed", "evaluate", "predict", "score", "train")},
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxseg' has no attribute {name!r}")
+    return getattr(import_module(f"jaxseg.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class JaxsegError(Exception):
@@ -27,3 +28,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> JaxsegError:
     nearest = difflib.get_close_matches(name, names, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
     return JaxsegError(f"Unknown {kind} {name!r}. {hint}")
+
+
+def saying(message: str) -> dict[str, Any]:
+    """The options that make a chex assertion raise JaxsegError with this message alone."""
+    return {"custom_message": message, "include_default_message": False, "exception_type": JaxsegError}

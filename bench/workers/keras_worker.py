@@ -13,9 +13,7 @@ from bench.workers.protocol import PREDICT, TRAIN, Workload, serve
 
 
 def conv(x: KerasTensor, width: int, size: int = 3, activation: str | None = None) -> KerasTensor:
-    return layers.Conv2D(width, size, padding="same", activation=activation, kernel_initializer="he_normal")(
-        x
-    )
+    return layers.Conv2D(width, size, padding="same", activation=activation, kernel_initializer="he_normal")(x)
 
 
 def relu_convs(x: KerasTensor, width: int, count: int) -> KerasTensor:

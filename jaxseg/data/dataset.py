@@ -32,9 +32,7 @@ def open_dataset(
     `masks` requires masks or ignores them. `split` gives each case's part by name, in place of the supplied
     or drawn one. All problems are refused at once.
     """
-    found = survey(
-        source, masks=masks, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label
-    )
+    found = survey(source, masks=masks, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label)
     found = with_split(found, seed=seed, allow_leaks=allow_leaks, split=split)
     refuse(found.problems)
     return Dataset(**vars(found))
@@ -44,16 +42,12 @@ def with_split(
     found: Survey, *, seed: int = 0, allow_leaks: bool = False, split: Mapping[str, str] | None = None
 ) -> Survey:
     """The survey with every case in a part, or with its problems. Too few patients are refused."""
-    records = (
-        found.records if split is None else [replace(r, split=split.get(r.name, "")) for r in found.records]
-    )
+    records = found.records if split is None else [replace(r, split=split.get(r.name, "")) for r in found.records]
     leaked = leaks(records, found.digests)
     problems = found.problems + unplaced(records) + ([] if allow_leaks else leaked)
     if problems:  # a split of what is left would only add misleading problems
         return replace(found, problems=problems)
     records, notes = partition(records, found.digests, seed=seed, allow_leaks=allow_leaks)
     if leaked:
-        notes.append(
-            f"The split leaks in {counted(len(leaked), 'place')}, as allowed, so scores are optimistic."
-        )
+        notes.append(f"The split leaks in {counted(len(leaked), 'place')}, as allowed, so scores are optimistic.")
     return replace(found, records=records, notes=found.notes + notes + missing_classes(records))

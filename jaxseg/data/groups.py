@@ -103,10 +103,7 @@ def _grow(
         limit = _SHARE_OF_A_CLASS * class_sizes[labels[first]]
         if similarity.flat[link] >= _ALIKE:
             limit = max(limit, min(_SLICES_OF_A_SCAN, class_sizes[labels[first]] / 4))
-        if (
-            labels[first] == labels[second]
-            and groups.subset_size(first) + groups.subset_size(second) <= limit
-        ):
+        if labels[first] == labels[second] and groups.subset_size(first) + groups.subset_size(second) <= limit:
             groups.merge(first, second)
     numbers: dict[int, int] = {}
     return np.array([numbers.setdefault(groups[index], len(numbers)) for index in range(len(cores))])

@@ -55,9 +55,7 @@ def looks_like_ct(volume: np.ndarray) -> bool:
         return False
     sample = _sample(volume)
     scanned = sample[sample > min(sample.min(), -1200)]  # without the padding around the field of view
-    below, air, _, tissue, _, above = np.histogram(scanned, [-np.inf, -1200, -850, -200, 200, 3100, np.inf])[
-        0
-    ]
+    below, air, _, tissue, _, above = np.histogram(scanned, [-np.inf, -1200, -850, -200, 200, 3100, np.inf])[0]
     return bool(min(air, tissue) > 0.03 * scanned.size and below + above < 0.02 * scanned.size)
 
 

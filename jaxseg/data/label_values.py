@@ -21,9 +21,7 @@ def as_label_values(path: Path, raster: Raster) -> np.ndarray:
         red, green, blue = np.moveaxis(pixels, -1, 0).astype(np.int32)
         return np.where((red == green) & (green == blue), red, COLOUR | red << 16 | green << 8 | blue)
     if pixels.shape[-1] > 1 and not is_grey(pixels):
-        raise JaxsegError(
-            f"{path} is a mask with {pixels.shape[-1]} channels. Merge them to one label a pixel."
-        )
+        raise JaxsegError(f"{path} is a mask with {pixels.shape[-1]} channels. Merge them to one label a pixel.")
     values = pixels[..., 0]
     low, high = round(float(values.min())), round(float(values.max()))
     if raster.lossy and low < high < _JPEG_NOISE:

@@ -102,9 +102,7 @@ def fit_labels(summaries: Iterable[CaseSummary], ignore: int | None = None) -> t
     solid = [value for value in values if flat[value] >= _FLAT_SHARE * pixels[value]]
     if _is_blurred(values, solid):
         _require_binary(values, solid, examples)
-        note = (
-            f"The masks have a grey fringe ({len(values)} values). They are read as binary, cut at {_HALF}."
-        )
+        note = f"The masks have a grey fringe ({len(values)} values). They are read as binary, cut at {_HALF}."
         return LabelMap((0, 255), ignore, fringe=True), [note]
     if len(values) > IGNORE:
         raise JaxsegError(f"The masks have {len(values)} labels, past the limit of {IGNORE}. Merge some.")
@@ -116,9 +114,7 @@ def fit_labels(summaries: Iterable[CaseSummary], ignore: int | None = None) -> t
     if background:
         notes.append(f"No mask has a 0, so the commonest value, {value_name(background)}, is the background.")
     if len(values) > 2 and values[-1] == 255 and values[-2] < len(values):
-        notes.append(
-            "The value 255 is a class of its own. If it means 'unlabelled', set it as the ignore label."
-        )
+        notes.append("The value 255 is a class of its own. If it means 'unlabelled', set it as the ignore label.")
     return LabelMap((background, *(value for value in values if value != background)), ignore), notes
 
 
@@ -145,9 +141,7 @@ def _require_binary(values: list[int], solid: list[int], examples: dict[frozense
         )
     for found, name in examples.items():
         if len(found) > 1 and max(found) <= _JPEG_DRIFT:
-            raise JaxsegError(
-                f"{name} has labels {_some(sorted(found))}, but others have a grey fringe. {remedy}"
-            )
+            raise JaxsegError(f"{name} has labels {_some(sorted(found))}, but others have a grey fringe. {remedy}")
 
 
 def _some(values: Sequence[int], limit: int = 8) -> str:

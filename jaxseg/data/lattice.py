@@ -66,11 +66,7 @@ def locate(array: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray, t
     corners = np.array(list(product(*((0, count - 1) for count in source.size), [1]))).T
     landed = (whole @ corners).astype(int)
     first, last = landed.min(axis=1), landed.max(axis=1)
-    if (
-        np.abs(exact @ corners - landed).max() > _TOLERANCE
-        or (first < 0).any()
-        or (last >= target.size).any()
-    ):
+    if np.abs(exact @ corners - landed).max() > _TOLERANCE or (first < 0).any() or (last >= target.size).any():
         return None
     turned = array.transpose(*(2 - axis for axis in reversed(along)), *range(3, array.ndim))
     flips = tuple(2 - axis for axis in range(3) if whole[axis, along[axis]] < 0)

@@ -56,10 +56,7 @@ def leaks(records: Sequence[Record], digests: Sequence[str | None]) -> list[str]
     return [
         f"Patient {cases[0].patient} is in {_where(cases)}. Move them to one part, {_ALLOW}."
         for cases in straddling(records, patients)
-    ] + [
-        f"The same image is in {_where(cases)}. Remove one, {_ALLOW}."
-        for cases in straddling(records, digests)
-    ]
+    ] + [f"The same image is in {_where(cases)}. Remove one, {_ALLOW}." for cases in straddling(records, digests)]
 
 
 def straddling(records: Sequence[Record], keys: Sequence[Hashable]) -> Iterator[list[Record]]:
@@ -93,9 +90,7 @@ def _linked(patients: Sequence[Hashable], digests: Sequence[str | None]) -> list
     """Patients, with those who share an image counted as one."""
     owners: dict[str, Hashable] = {}
     pairs = zip(patients, digests, strict=True)
-    links = [
-        (one, owners[digest]) for one, digest in pairs if digest and owners.setdefault(digest, one) != one
-    ]
+    links = [(one, owners[digest]) for one, digest in pairs if digest and owners.setdefault(digest, one) != one]
     if not links:
         return list(patients)
     from scipy.cluster.hierarchy import DisjointSet

@@ -51,6 +51,11 @@ class Preprocessing:
         require_within_limits(f"{name}, once resampled,", 1, height, width)
         return Tiling(shape, (height, width), self.size)
 
+    def check(self, case: Case) -> None:
+        """Refuse a case that the model cannot take."""
+        self._fitting_channels(case)
+        self.tiling(case)
+
     def planes(self, case: Case) -> Iterator[np.ndarray]:
         """Each slice scaled, resized and padded. 8-bit slices stay uint8 until `as_float`."""
         pixels, tiling = self._fitting_channels(case), self.tiling(case)
@@ -132,9 +137,7 @@ def fit_preprocessing(
     if window:
         fixed = Scaling("window", window[0] - window[1] / 2, window[0] + window[1] / 2)
         other = other if any(ct) else fixed  # beside a CT channel, PET keeps its own scale
-    return Preprocessing(
-        size, tuple(fixed if is_ct else other for is_ct in ct), widest.colour, spacing, patches
-    )
+    return Preprocessing(size, tuple(fixed if is_ct else other for is_ct in ct), widest.colour, spacing, patches)
 
 
 def _is_ct(summaries: Sequence[CaseSummary], channel: int) -> bool:

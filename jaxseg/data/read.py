@@ -81,17 +81,13 @@ def _series_files(path: Path, series: str | None) -> list[Path]:
     if found.damaged:
         damaged = ", ".join(file.name for file in found.damaged)
         raise JaxsegError(f"{path} holds damaged DICOM files: {damaged}. Copy the series again.")
-    choices = {
-        str(index + 1): files for index, files in enumerate(found.series or [[f] for f in found.alone])
-    }
+    choices = {str(index + 1): files for index, files in enumerate(found.series or [[f] for f in found.alone])}
     if not choices:
         raise JaxsegError(f"{path} is a folder with no DICOM series in it. Name a file instead.")
     if series in choices or (series is None and len(choices) == 1):
         return choices[series or "1"]
     listed = "; ".join(f"{key}: {len(files)} files from {files[0].name}" for key, files in choices.items())
-    raise JaxsegError(
-        f"{path} holds these DICOM series ({listed}). Choose one in a manifest's series column."
-    )
+    raise JaxsegError(f"{path} holds these DICOM series ({listed}). Choose one in a manifest's series column.")
 
 
 def _aligned(path: Path, raster: Raster, like: Case, *, cropped: bool = False) -> np.ndarray:
@@ -102,15 +98,13 @@ def _aligned(path: Path, raster: Raster, like: Case, *, cropped: bool = False) -
         if pixels.shape[2::-1] != size:
             own, other = (" x ".join(map(str, s if s[2] > 1 else s[:2])) for s in (pixels.shape[2::-1], size))
             raise JaxsegError(
-                f"{path} is {own} pixels, but {_source(like)} is {other}. "
-                "Save both at one size and the same way up."
+                f"{path} is {own} pixels, but {_source(like)} is {other}. Save both at one size and the same way up."
             )
         return reorient(pixels, grid, canonical(grid)) if grid else pixels
     located = locate(pixels, raster.grid, canonical(grid))
     if located is None or not (cropped or located[0].shape[:3] == shape):
         raise JaxsegError(
-            f"{path} is {describe(raster.grid)}, but {_source(like)} is {describe(grid)}. "
-            "Resample it onto that grid."
+            f"{path} is {describe(raster.grid)}, but {_source(like)} is {describe(grid)}. Resample it onto that grid."
         )
     pixels, region = located
     if pixels.shape[:3] == shape:

@@ -57,9 +57,7 @@ class SliceStore:
         self._file = tempfile.TemporaryFile(dir=cache_dir())  # noqa: SIM115
 
     @classmethod
-    def build(
-        cls, records: Sequence[Record], preprocessing: Preprocessing, labels: LabelMap | None
-    ) -> "SliceStore":
+    def build(cls, records: Sequence[Record], preprocessing: Preprocessing, labels: LabelMap | None) -> "SliceStore":
         try:
             with ExitStack() as on_failure:
                 store = on_failure.enter_context(cls(preprocessing, labels))

@@ -30,12 +30,12 @@ class Survey:
     records: list[Record]  # each with its patient: the id, a volume's own name, or a group by content
     summaries: list[CaseSummary]
     digests: list[str | None]  # of the pixels; None for a blank image
+    mask_digests: list[str | None]
     labels: LabelMap | None
     problems: list[str]
     notes: list[str]
     patients_known: bool
     synthetic: bool
-    fingerprint: str  # of names, classes, pixels and masks, wherever the files lie
 
     @property
     def class_names(self) -> list[str]:
@@ -50,7 +50,7 @@ class _Reading:
     record: Record
     summary: CaseSummary
     digest: str | None
-    fingerprint: str
+    mask_digest: str | None
     signature: np.ndarray | None  # only where the patient is unknown
 
 
@@ -61,31 +61,30 @@ def survey(
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
+    labels: LabelMap | None = None,
 ) -> Survey:
     """Read a data set without splitting it or refusing its bad files.
 
-    `masks` requires masks (True), ignores them (False) or takes them if there are any (None).
+    `masks` requires masks (True), ignores them (False) or takes them if there are any (None). `labels`
+    are a trained model's, in place of those the masks suggest.
     """
     listing = _chosen(list_source(str(source), masks=masks), classes)
     if patient_pattern:
         listing = name_by_pattern(listing, patient_pattern)
-    return replace(survey_listing(listing, ignore_label), synthetic=source == DEMO)
+    return replace(survey_listing(listing, ignore_label, labels), synthetic=source == DEMO)
 
 
-def survey_listing(listing: Listing, ignore_label: int | None = None) -> Survey:
+def survey_listing(listing: Listing, ignore_label: int | None = None, labels: LabelMap | None = None) -> Survey:
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         outcomes = list(pool.map(_read, listing.records))
     readings = [outcome for outcome in outcomes if isinstance(outcome, _Reading)]
     problems = listing.problems + [outcome for outcome in outcomes if isinstance(outcome, str)]
     summaries = [replace(one.summary, modality=one.summary.modality or listing.modality) for one in readings]
 
-    labels = None
     label_notes: list[str] = []
-    if any(reading.record.mask for reading in readings):
+    if labels is None and any(reading.record.mask for reading in readings):
         with _collecting(problems):
-            labels, label_notes = fit_labels(
-                summaries, listing.ignore_label if ignore_label is None else ignore_label
-            )
+            labels, label_notes = fit_labels(summaries, listing.ignore_label if ignore_label is None else ignore_label)
             labels = labels.named(listing.label_names) if listing.label_names else labels
     if summaries:
         with _collecting(problems):
@@ -96,14 +95,12 @@ def survey_listing(listing: Listing, ignore_label: int | None = None) -> Survey:
         records=records,
         summaries=summaries,
         digests=[reading.digest for reading in readings],
+        mask_digests=[reading.mask_digest for reading in readings],
         labels=labels,
         problems=problems,
         notes=listing.notes + label_notes + group_notes,
         patients_known=all(reading.record.patient for reading in readings),
         synthetic=False,
-        fingerprint=hashlib.sha256(
-            "\n".join(reading.fingerprint for reading in readings).encode()
-        ).hexdigest(),
     )
 
 
@@ -120,9 +117,7 @@ def _chosen(listing: Listing, classes: Sequence[str]) -> Listing:
         return listing
     known = sorted({record.label for record in listing.records if record.label})
     if not known:
-        raise JaxsegError(
-            "--classes needs a folder per class or a label column, and these data have neither."
-        )
+        raise JaxsegError("--classes needs a folder per class or a label column, and these data have neither.")
     for name in classes:
         if name not in known:
             raise unknown("class", name, known)
@@ -140,9 +135,9 @@ def _read(record: Record) -> _Reading | str:
         record = replace(record, patient=record.name.removesuffix(series_suffix(record.series)))
     digest = _digest(case.pixels)
     blank = all(channel.min() == channel.max() for channel in np.moveaxis(case.pixels, -1, 0))
-    fingerprint = ascii((record.name, record.label, digest, case.mask is not None and _digest(case.mask)))
+    mask_digest = None if case.mask is None else _digest(case.mask)
     likeness = None if record.patient else signature(case.pixels[0])
-    return _Reading(record, summary, None if blank else digest, fingerprint, likeness)
+    return _Reading(record, summary, None if blank else digest, mask_digest, likeness)
 
 
 def _digest(array: np.ndarray) -> str:

@@ -33,9 +33,7 @@ class Tiling:
     def content(self) -> tuple[slice, ...]:
         """Where the resized slice lies in the padded one."""
         margins = [max(self.size - length, 0) // 2 for length in self.resized]
-        return tuple(
-            slice(start, start + length) for start, length in zip(margins, self.resized, strict=True)
-        )
+        return tuple(slice(start, start + length) for start, length in zip(margins, self.resized, strict=True))
 
     @property
     def corners(self) -> list[tuple[int, ...]]:
@@ -106,6 +104,4 @@ def _resize(
     top, bottom = rows or (0, len(plane))
     box = (0, top, plane.shape[1], min(bottom, len(plane)))
     channels = (Image.fromarray(channel) for channel in np.moveaxis(plane, -1, 0))
-    return np.stack(
-        [np.asarray(channel.resize((shape[1], shape[0]), method, box)) for channel in channels], -1
-    )
+    return np.stack([np.asarray(channel.resize((shape[1], shape[0]), method, box)) for channel in channels], -1)

@@ -66,14 +66,10 @@ def _write(path: Path, pixels: np.ndarray, case: Case) -> None:
     if grid:
         pixels = reorient(pixels, canonical(grid), grid)
     if kind == "pictures" and (len(pixels) > 1 or pixels.dtype.kind == "i"):
-        raise JaxsegError(
-            f"{path} cannot hold several slices, or labels outside 0 to 65535. Use TIFF or NIfTI."
-        )
+        raise JaxsegError(f"{path} cannot hold several slices, or labels outside 0 to 65535. Use TIFF or NIfTI.")
     geometry: tuple[Any, ...] = ()
     if kind in ("nifti", "itk"):
-        like = next(
-            (source for source in case.record.images[:1] if FORMATS.get(suffix(source)) == kind), None
-        )
+        like = next((source for source in case.record.images[:1] if FORMATS.get(suffix(source)) == kind), None)
         geometry = (grid or from_affine(pixels.shape[2::-1], np.eye(4)), like)
     with replacing(path) as scratch:
         import_module(f"jaxseg.data.formats.{kind}").write(scratch, pixels, *geometry)

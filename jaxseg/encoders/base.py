@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxseg.errors import JaxsegError
-from jaxseg.ops import Conv
+from jaxseg.errors import JaxsegError, saying
+from jaxseg.ops import Conv, batch_norm
 
 # A convolution that no ReLU follows needs half the variance of the usual He initialisation.
 LINEAR_INIT = nn.initializers.lecun_normal()
@@ -40,14 +40,7 @@ class Stage(nn.Module):
     @nn.nowrap
     def norm(self, name: str, x: Array, *, scale: float = 1.0, epsilon: float = 1e-5) -> Array:
         """Apply a new batch normalisation whose learnt scale starts at `scale`."""
-        return nn.BatchNorm(
-            use_running_average=not self.train,
-            momentum=0.9,
-            epsilon=epsilon,
-            scale_init=nn.initializers.constant(scale),
-            dtype=self.dtype,
-            name=name,
-        )(x)
+        return batch_norm(x, train=self.train, name=name, dtype=self.dtype, epsilon=epsilon, scale=scale)
 
 
 class Encoder(nn.Module):
@@ -111,11 +104,7 @@ class Encoder(nn.Module):
         name, stages, least = type(self).__name__, len(self.strides), self.strides[-1]
         if not 0 <= self.frozen <= stages:
             raise JaxsegError(f"{name} has {stages} stages, so {self.frozen} cannot be frozen.")
-        chex.assert_rank(x, 4, **_saying(f"{name} takes (batch, height, width, channels), not {x.shape}."))
+        chex.assert_rank(x, 4, **saying(f"{name} takes (batch, height, width, channels), not {x.shape}."))
         too_small = f"{name} needs at least {least}x{least} pixels, not {x.shape[1]}x{x.shape[2]}."
         for axis in (1, 2):
-            chex.assert_axis_dimension_gteq(x, axis, least, **_saying(too_small))
-
-
-def _saying(message: str) -> dict[str, Any]:
-    return {"custom_message": message, "include_default_message": False, "exception_type": JaxsegError}
+            chex.assert_axis_dimension_gteq(x, axis, least, **saying(too_small))

@@ -39,17 +39,13 @@ def dice_difference(first: Sequence[Sequence[Row]], second: Sequence[Sequence[Ro
     def mean_dice(rows: Sequence[Row]) -> np.ndarray:
         owners = np.searchsorted(patients, [str(row["patient"]) for row in rows])
         dice = np.array(column(rows, "dice"), float)
-        sums, counts = (
-            np.bincount(owners, values, count) for values in (np.nan_to_num(dice), ~np.isnan(dice))
-        )
+        sums, counts = (np.bincount(owners, values, count) for values in (np.nan_to_num(dice), ~np.isnan(dice)))
         with np.errstate(invalid="ignore"):  # a draw of empty masks alone has no Dice
             return weights @ sums / (weights @ counts)
 
     ours, theirs = (np.mean([mean_dice(rows) for rows in runs], axis=0) for runs in (first, second))
     estimate, *resampled = (ours - theirs).tolist()
-    low, high = (
-        np.nanpercentile(resampled, [2.5, 97.5]) if count > 1 and np.isfinite(estimate) else [np.nan] * 2
-    )
+    low, high = np.nanpercentile(resampled, [2.5, 97.5]) if count > 1 and np.isfinite(estimate) else [np.nan] * 2
     return Difference(estimate, float(low), float(high), count)
 
 

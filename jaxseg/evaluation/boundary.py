@@ -15,9 +15,7 @@ class Boundary(NamedTuple):
     surface_dice: float
 
 
-def boundary_scores(
-    predicted: np.ndarray, truth: np.ndarray, spacing: Sequence[float], tolerance: float
-) -> Boundary:
+def boundary_scores(predicted: np.ndarray, truth: np.ndarray, spacing: Sequence[float], tolerance: float) -> Boundary:
     """HD95 and surface Dice of two boolean masks, in the unit of `spacing` (one entry per axis).
 
     An outline is the mask's pixels that share a face with its outside. HD95 is the larger of the two directed

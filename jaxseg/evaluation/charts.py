@@ -80,9 +80,7 @@ def heat_maps(
     """A panel per title of densities [x, y] in [0, 1], all over `extent` (left, right, bottom, top)."""
     figure, grid = _panels(list(maps), 2 if len(maps) <= 4 else _PANELS_PER_ROW, height=3.8)
     for axes, density in zip(grid, maps.values(), strict=True):
-        image = axes.imshow(
-            density.T, origin="lower", extent=extent, aspect="auto", cmap="magma", vmin=0, vmax=1
-        )
+        image = axes.imshow(density.T, origin="lower", extent=extent, aspect="auto", cmap="magma", vmin=0, vmax=1)
         axes.set(xlabel=axis_names[0], ylabel=axis_names[1])
     figure.colorbar(image, ax=grid, shrink=0.6, label="Density, relative to the class's peak")
     return _png(figure)

@@ -41,9 +41,7 @@ class ClassificationScores:
         """Score `probabilities` (n, classes) and `baseline` indices (n,) against `truth` indices (n,)."""
         truth, probabilities = np.asarray(truth), np.asarray(probabilities, np.float32)
         if probabilities.shape != (len(names), len(self._names)):
-            raise ValueError(
-                f"Expected {len(names)} x {len(self._names)} probabilities: {probabilities.shape}."
-            )
+            raise ValueError(f"Expected {len(names)} x {len(self._names)} probabilities: {probabilities.shape}.")
         if self._rows and (baseline is not None) != self._baseline.any():
             raise ValueError("Give a baseline for every image or for none.")
         refuse(
@@ -88,8 +86,7 @@ class ClassificationScores:
             for title, score in scores.items()
         ]
         recall = [
-            {"Class": name, "Images": count}
-            | {title: score["recall"][name] for title, score in scores.items()}
+            {"Class": name, "Images": count} | {title: score["recall"][name] for title, score in scores.items()}
             for name, count in zip(self._names, self._counts.sum(1).tolist(), strict=True)
         ]
         images = [{key[0].upper() + key[1:]: cell for key, cell in row.items()} for row in self._rows]

@@ -102,6 +102,4 @@ def _curves(settings: Sequence[Setting]) -> list[Figure]:
 
 def _mean_curve(setting: Setting, key: str) -> charts.Curve:
     epochs = list(zip(*(run.history for run in setting.runs), strict=False))
-    return charts.Curve(
-        [number(rows[0]["epoch"]) for rows in epochs], [mean(column(rows, key)) for rows in epochs]
-    )
+    return charts.Curve([number(rows[0]["epoch"]) for rows in epochs], [mean(column(rows, key)) for rows in epochs])

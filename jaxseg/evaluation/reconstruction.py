@@ -46,9 +46,7 @@ class ReconstructionScores:
             if not np.isfinite(output).all()
         )
         for name, image, output, kept in zip(names, inputs, outputs, valid, strict=True):
-            mse, baseline = (
-                float(np.square(guess - image)[kept].mean()) for guess in (output, self._mean_image)
-            )
+            mse, baseline = (float(np.square(guess - image)[kept].mean()) for guess in (output, self._mean_image))
             self._rows.append({"name": name, "mse": mse, "mean_image_mse": baseline})
             caption = f"{name}: MSE {format_cell(mse)} (mean image {format_cell(baseline)})"
             self._gallery.offer(-mse, partial(_example, caption, image, output))
@@ -92,10 +90,6 @@ class ReconstructionScores:
 
 def _example(caption: str, image: np.ndarray, output: np.ndarray) -> tuple[str, Image.Image]:
     # One fixed scale, since stretching would flatter a washed-out reconstruction.
-    panels = (
-        np.rint(255 * panel.clip(0, 1)).astype(np.uint8) for panel in (image, output, abs(output - image))
-    )
+    panels = (np.rint(255 * panel.clip(0, 1)).astype(np.uint8) for panel in (image, output, abs(output - image)))
     size = _TILE, max(1, _TILE * image.shape[0] // image.shape[1])
-    return caption, figures.montage(
-        [Image.fromarray(figures.to_rgb(panel)).resize(size) for panel in panels], 3
-    )
+    return caption, figures.montage([Image.fromarray(figures.to_rgb(panel)).resize(size) for panel in panels], 3)

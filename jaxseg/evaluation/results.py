@@ -66,9 +66,7 @@ def pool_seeds(results: Sequence[RunResult]) -> list[Setting]:
     for (classes, model, rate, part), runs in groups.items():
         alike = len({(run.parameters, run.trainable) for run in runs}) == 1
         if alike and len({run.seed for run in runs}) == len(runs):
-            label = (
-                model + (f", rate {rate:g}" if several_rates else "") + (f", {part}" if several_parts else "")
-            )
+            label = model + (f", rate {rate:g}" if several_rates else "") + (f", {part}" if several_parts else "")
             settings.append(Setting(label, classes, runs))
         else:  # these differ in something other than their seed
             settings += [Setting(run.name, classes, [run]) for run in runs]

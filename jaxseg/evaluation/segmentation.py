@@ -74,9 +74,7 @@ class SegmentationScores:
             cases[row["patient"]].append(row)
         keys = dict.fromkeys(key for row in self._cases for key in row if key.startswith(Boundary._fields))
         return [
-            {"patient": patient, "cases": len(cases[patient])}
-            | self._overlaps(counts)
-            | _means(cases[patient], keys)
+            {"patient": patient, "cases": len(cases[patient])} | self._overlaps(counts) | _means(cases[patient], keys)
             for patient, counts in self._patients.items()
         ]
 
@@ -92,10 +90,7 @@ class SegmentationScores:
             return {
                 **_means(self._slices, overlaps, suffix),
                 **{f"patient_{key}": value for key, value in _means(patients, overlaps, suffix).items()},
-                **{
-                    key: distances[f"{key}_{units[0]}"] if len(units) == 1 else None
-                    for key in Boundary._fields
-                },
+                **{key: distances[f"{key}_{units[0]}"] if len(units) == 1 else None for key in Boundary._fields},
                 **distances,
                 **dict(zip(_EMPTY, empty.tolist(), strict=True)),
             }
@@ -119,9 +114,7 @@ class SegmentationScores:
             Figure(f"slice-{rank:02}", caption, figures.png(picture), small=True)
             for rank, (caption, picture) in enumerate(self._gallery.examples, start=1)
         ]
-        key = ", ".join(
-            f"{name} is {figures.colour_name(i)}" for i, name in enumerate(self._labels.names) if i
-        )
+        key = ", ".join(f"{name} is {figures.colour_name(i)}" for i, name in enumerate(self._labels.names) if i)
         text = (
             "Input, truth and prediction, spread from the worst Dice to the best; slices where both masks "
             f"are empty are left out. Label {key}; ignored pixels are grey."
@@ -153,9 +146,7 @@ class SegmentationScores:
             predicted = predicted * (truth != IGNORE)
         classes = range(1, self._labels.count)
         scores = [boundary_scores(predicted == c, truth == c, spacing, self._tolerance) for c in classes]
-        return self._by_class(
-            {f"{key}_{unit}": [getattr(s, key) for s in scores] for key in Boundary._fields}
-        )
+        return self._by_class({f"{key}_{unit}": [getattr(s, key) for s in scores] for key in Boundary._fields})
 
     def _by_class(self, scores: Mapping[str, Sequence[float]]) -> dict[str, float | None]:
         return {key: mean(values) for key, values in scores.items()} | {

@@ -42,9 +42,7 @@ def section(summary: Mapping[str, Any], slices: Sequence[Row], patients: Sequenc
     tables = [
         Table("Means", means),
         Table("Per label (overlaps and counts are per slice, distances per case)", class_rows),
-        Table(
-            "Per patient", [_pick(row, {"patient": "Patient", **_SCORES, **distances}) for row in patients]
-        ),
+        Table("Per patient", [_pick(row, {"patient": "Patient", **_SCORES, **distances}) for row in patients]),
         Table("Per image", [{"Image": name, **_pick(row, _SCORES | distances)} for name, row in images]),
     ]
     return Section("Scores", _TEXT, tables)
@@ -56,9 +54,7 @@ def image_names(slices: Sequence[Row]) -> list[str]:
     ['a.png', 'b.nii, slice 0', 'b.nii, slice 1']
     """
     depths = Counter(row["name"] for row in slices)
-    return [
-        f"{row['name']}, slice {row['slice']}" if depths[row["name"]] > 1 else row["name"] for row in slices
-    ]
+    return [f"{row['name']}, slice {row['slice']}" if depths[row["name"]] > 1 else row["name"] for row in slices]
 
 
 def _pick(row: Row, headings: Mapping[str, str], prefix: str = "") -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""Convolution, pooling and upsampling for NHWC arrays. Nothing here knows of models."""
+"""Convolution, normalisation, pooling and upsampling for NHWC arrays. Nothing here knows of models."""
 
 from jaxseg.ops.conv import conv2d, plain_forms
 from jaxseg.ops.layers import Conv
+from jaxseg.ops.norm import BATCH_AXIS, batch_norm
 from jaxseg.ops.resample import avg_pool, max_pool, upsample
 
-__all__ = ["Conv", "avg_pool", "conv2d", "max_pool", "plain_forms", "upsample"]
+__all__ = ["BATCH_AXIS", "Conv", "avg_pool", "batch_norm", "conv2d", "max_pool", "plain_forms", "upsample"]

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxseg.errors import saying
 from jaxseg.ops import direct
 from jaxseg.ops.direct import Padding
 from jaxseg.ops.primitive import conv3x3
@@ -42,8 +43,8 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, padding: Padding = "SAME
     [[4.0, 6.0, 4.0], [4.0, 6.0, 4.0]]
     """
     shapes = f"conv2d takes x (N, H, W, C) and a kernel (h, w, C / groups, K), not {x.shape} and {kernel.shape}"
-    chex.assert_rank([x, kernel], 4, custom_message=shapes)
-    chex.assert_equal(x.shape[3], kernel.shape[2] * groups, custom_message=shapes)
+    chex.assert_rank([x, kernel], 4, **saying(shapes))
+    chex.assert_equal(x.shape[3], kernel.shape[2] * groups, **saying(shapes))
     dtype = jnp.result_type(x, kernel)
     x, kernel = jnp.asarray(x, dtype), jnp.asarray(kernel, dtype)
     if _has_fast_forms(x, kernel) and stride == groups == 1:

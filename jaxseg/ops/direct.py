@@ -10,7 +10,12 @@ Padding = str | int
 def convolve(x: Array, kernel: Array, stride: int = 1, padding: Padding = "SAME", groups: int = 1) -> Array:
     edges = padding if isinstance(padding, str) else [(padding, padding)] * 2
     return lax.conv_general_dilated(
-        x, kernel, (stride, stride), edges, dimension_numbers=("NHWC", "HWIO", "NHWC"), feature_group_count=groups
+        x,
+        kernel,
+        (stride, stride),
+        edges,
+        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        feature_group_count=groups,
     )
 
 

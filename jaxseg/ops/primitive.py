@@ -93,5 +93,8 @@ _kernel_gradient: Primitive = _define(
     "jaxseg_conv3x3_kernel_gradient",
     direct.kernel_gradient,
     _kernel_gradient_on_cpu,
-    (lambda kernel, cotangent: _input_gradient(cotangent, kernel), lambda kernel, x: _convolve.bind(x, kernel)),
+    (
+        lambda kernel, cotangent: _input_gradient(cotangent, kernel),
+        lambda kernel, x: _convolve.bind(x, kernel),
+    ),
 )

@@ -61,9 +61,7 @@ def convert(tensors: Tensors, layout: Layout, complaint: str) -> Variables:
         "missing": [key for key in layout if key not in tensors],
         "extra": [key for key in tensors if key not in layout],
         "wrong shape": [f"{k} {v.shape} for {shapes[k]}" for k, v in shared.items() if v.shape != shapes[k]],
-        "not floats": [
-            key for key, value in shared.items() if not jax.dtypes.issubdtype(value.dtype, np.floating)
-        ],
+        "not floats": [key for key, value in shared.items() if not jax.dtypes.issubdtype(value.dtype, np.floating)],
         "not finite": [key for key, value in shared.items() if not np.isfinite(value).all()],
     }
     if lines := [f"{fault} ({len(keys)}): {', '.join(keys)}" for fault, keys in faults.items() if keys]:

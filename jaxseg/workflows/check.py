@@ -35,7 +35,7 @@ def check(
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
     allow_leaks: bool = False,
-    seed: int = 0,
+    split_seed: int = 0,
 ) -> CheckResult:
     """Describe a data set, or one image with its `mask`. `out` is the contact sheet's folder or PNG file."""
     if mask is None:
@@ -53,7 +53,7 @@ def check(
     lines: dict[str, list[str]] = {}
     if found.records:
         try:
-            found = with_split(found, seed=seed, allow_leaks=allow_leaks)
+            found = with_split(found, seed=split_seed, allow_leaks=allow_leaks)
             split = _split(found) or ["none until the problems are solved"]
         except JaxsegError as error:  # still fit to predict and evaluate, so no problem
             split = [f"none. {error}"] if len(found.records) > 1 else []
@@ -62,9 +62,7 @@ def check(
     lines |= {"Notes": found.notes, "Sheet": [str(sheet)] if sheet else []}
     lines["Problems"] = found.problems or ["none"]
     blocks = [
-        title.ljust(12) + textwrap.indent("\n".join(rows), " " * 12).lstrip()
-        for title, rows in lines.items()
-        if rows
+        title.ljust(12) + textwrap.indent("\n".join(rows), " " * 12).lstrip() for title, rows in lines.items() if rows
     ]
     return CheckResult("\n".join(blocks), found.problems, sheet)
 
@@ -78,9 +76,7 @@ def _contents(found: Survey) -> dict[str, list[str]]:
         "Patients": [f"{patients}" if found.patients_known else f"unknown; {patients} groups by content"],
         "Sizes": [_tally(_product(one.shape if one.shape[0] > 1 else one.shape[1:]) for one in summaries)],
         "Spacing": [_tally(f"{_product(one.spacing)} mm" if one.spacing else "unknown" for one in summaries)],
-        "Pixels": [
-            _tally(f"{one.channels}-channel {one.dtype}" for one in summaries) + f", {low:g} to {high:g}"
-        ],
+        "Pixels": [_tally(f"{one.channels}-channel {one.dtype}" for one in summaries) + f", {low:g} to {high:g}"],
         "Classes": [_classes(found.records)] if found.class_names else [],
         "Labels": _labels(found),
         "Duplicates": [_duplicates(found)],

@@ -41,9 +41,7 @@ def pairs(root, *stems):
 def manifest(root, header, *rows):
     """A manifest of image, mask and further columns, with its files. A row starts with the stem."""
     pairs(root, *[row.split(",")[0] for row in rows])
-    lines = [
-        ",".join([f"{stem}.png", f"{stem}_mask.png", *rest]) for stem, *rest in (r.split(",") for r in rows)
-    ]
+    lines = [",".join([f"{stem}.png", f"{stem}_mask.png", *rest]) for stem, *rest in (r.split(",") for r in rows)]
     (root / "manifest.csv").write_text("\n".join([f"image,mask,{header}", *lines]))
     return str(root)
 

@@ -37,12 +37,16 @@ def test_a_saved_split_overrides_the_seed(patients):
         open_dataset(patients, masks=True, split=saved)
 
 
-def test_the_fingerprint_follows_content_not_place(patients, tmp_path):
+def test_digests_follow_content_not_place(patients, tmp_path):
+    def digests(folder):
+        found = survey(folder, masks=True)
+        return (*found.digests, *found.mask_digests)
+
     moved = shutil.copytree(patients, tmp_path / "moved")
-    prints = [survey(patients, masks=True).fingerprint, survey(moved, masks=True).fingerprint]
+    prints = [digests(patients), digests(moved)]
     for name, array in {"p0/1_mask.png": 1 - square(), "p0/1.png": noise(0)}.items():
         save(moved / name, array)
-        prints.append(survey(moved, masks=True).fingerprint)
+        prints.append(digests(moved))
     assert prints[0] == prints[1] and len(set(prints)) == 3
 
 

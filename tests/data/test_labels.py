@@ -68,9 +68,7 @@ def test_whole_floats_are_labels_and_fractions_are_refused(fit):
 
 @pytest.mark.parametrize("quality", [None, 15, 40, 75, 95])
 def test_a_grey_fringe_is_binary_and_said_so(fit, quality):
-    mask, options = (
-        (255 * DISC, {"suffix": ".jpg", "quality": quality}) if quality else (smoothed(255 * DISC), {})
-    )
+    mask, options = (255 * DISC, {"suffix": ".jpg", "quality": quality}) if quality else (smoothed(255 * DISC), {})
     labels, (note,), (case, _) = fit(mask, 0 * DISC, **options)
     assert labels.count == 2
     assert "fringe" in note

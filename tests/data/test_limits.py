@@ -47,9 +47,7 @@ OVERSIZED = {
     "a.mha": lambda path: path.write_text(
         "NDims = 3\nDimSize = 4000 4000 4000\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
     ),
-    "a.dcm": lambda path: dicom(
-        path, noise(4, 4), encode=lambda d: d.update({"Rows": 60_000, "Columns": 60_000})
-    ),
+    "a.dcm": lambda path: dicom(path, noise(4, 4), encode=lambda d: d.update({"Rows": 60_000, "Columns": 60_000})),
 }
 
 

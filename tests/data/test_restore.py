@@ -22,9 +22,7 @@ def test_blended_windows_give_back_every_pixel_in_batches_that_span_cases(shapes
         sizes.append(len(images))
         return np.concatenate([1 - images, images], axis=-1)
 
-    found = predict_cases(
-        cases, Preprocessing(16, patches=True), forward, batch_size=batch_size, probabilities=True
-    )
+    found = predict_cases(cases, Preprocessing(16, patches=True), forward, batch_size=batch_size, probabilities=True)
     for case, prediction in zip(cases, found, strict=True):
         assert prediction.case is case
         np.testing.assert_allclose(prediction.probabilities[..., 1:], case.pixels / 255, atol=1e-5)
@@ -34,9 +32,7 @@ def test_blended_windows_give_back_every_pixel_in_batches_that_span_cases(shapes
 
 @pytest.mark.parametrize("shape", [(37, 90), (90, 37), (20, 13), (1100, 700)])
 def test_a_letterbox_is_undone_without_a_shift(shape):
-    ramps = np.dstack(
-        [np.broadcast_to(ramp, shape) for ramp in np.ogrid[0 : 1 : shape[0] * 1j, 0 : 1 : shape[1] * 1j]]
-    )
+    ramps = np.dstack([np.broadcast_to(ramp, shape) for ramp in np.ogrid[0 : 1 : shape[0] * 1j, 0 : 1 : shape[1] * 1j]])
     preprocessing = Preprocessing(32, Preprocessing.scalings * 2)
     case = Case.from_array(ramps)
     error = to_grid(preprocessing.slices(case), case, preprocessing)[0] - ramps
@@ -46,9 +42,7 @@ def test_a_letterbox_is_undone_without_a_shift(shape):
 
 def test_a_binary_model_is_cut_at_a_half_on_the_inputs_own_grid():
     truth = disc(90, 20)[:61]
-    (prediction,) = predict_cases(
-        [Case.from_array(255 * truth)], Preprocessing(64), lambda x: x, batch_size=2
-    )
+    (prediction,) = predict_cases([Case.from_array(255 * truth)], Preprocessing(64), lambda x: x, batch_size=2)
     assert (prediction.classes[0] != truth).sum() < 10
     assert prediction.probabilities is None
 
@@ -58,9 +52,7 @@ def test_the_edges_of_windows_leave_no_seams():
         return np.pad(np.ones_like(images)[:, 1:-1, 1:-1], ((0, 0), (1, 1), (1, 1), (0, 0)))
 
     case, preprocessing = Case.from_array(noise(100, 130)), Preprocessing(32, patches=True)
-    assert (
-        to_grid(blind_at_the_edge(preprocessing.slices(case)), case, preprocessing)[0, 1:-1, 1:-1].min() > 0.9
-    )
+    assert to_grid(blind_at_the_edge(preprocessing.slices(case)), case, preprocessing)[0, 1:-1, 1:-1].min() > 0.9
 
 
 def test_a_large_image_never_has_all_its_probabilities_in_memory():

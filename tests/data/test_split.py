@@ -10,9 +10,7 @@ SIZES = st.lists(st.integers(1, 40), min_size=3, max_size=9)
 
 
 def expand(classes):
-    cases = [
-        ((c, g), str(c)) for c, sizes in enumerate(classes) for g, n in enumerate(sizes) for _ in range(n)
-    ]
+    cases = [((c, g), str(c)) for c, sizes in enumerate(classes) for g, n in enumerate(sizes) for _ in range(n)]
     return [group for group, _ in cases], [label for _, label in cases]
 
 

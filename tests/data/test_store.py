@@ -56,9 +56,7 @@ def test_padding_and_the_ignore_label_are_ignored(record):
 def test_random_patches_stay_aligned_and_find_a_rare_lesion(record):
     pixels = noise(1, 200, 300, high=200)
     pixels[0, 50:53, 290:293] = 255
-    with SliceStore.build(
-        [record("a", pixels, pixels > 250)], Preprocessing(16, patches=True), BINARY
-    ) as store:
+    with SliceStore.build([record("a", pixels, pixels > 250)], Preprocessing(16, patches=True), BINARY) as store:
         images, classes = store.batch([0] * 200, np.random.default_rng(0))
         assert np.array_equal(store.batch([0] * 200, np.random.default_rng(0))[0], images)
     assert np.array_equal(classes, images[..., 0] == 1)
@@ -67,9 +65,7 @@ def test_random_patches_stay_aligned_and_find_a_rare_lesion(record):
 
 
 def test_every_bad_case_is_refused_at_once(record):
-    good, strange = (
-        record(name, noise(2, 4, 4), noise(2, 4, 4, high=high)) for name, high in (("a", 2), ("b", 3))
-    )
+    good, strange = (record(name, noise(2, 4, 4), noise(2, 4, 4, high=high)) for name, high in (("a", 2), ("b", 3)))
     with pytest.raises(JaxsegError, match=r"2 problems:\n.*b_mask\.nii has label 2.*\n.*a\.nii has no mask"):
         SliceStore.build([good, strange, replace(good, mask=None)], Preprocessing(4), BINARY)
 

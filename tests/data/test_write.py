@@ -37,9 +37,7 @@ def test_a_volumes_mask_reads_back_with_the_same_values(tmp_path, name, values):
     assert np.array_equal(read_mask(path, case), np.take(values, CLASSES))
 
 
-@pytest.mark.parametrize(
-    ("channels", "name", "scale"), [(1, "a.png", 255), (3, "a.png", 255), (2, "a.tif", 1)]
-)
+@pytest.mark.parametrize(("channels", "name", "scale"), [(1, "a.png", 255), (3, "a.png", 255), (2, "a.tif", 1)])
 def test_a_map_is_a_png_where_it_fits_and_a_float_tiff_elsewhere(tmp_path, channels, name, scale):
     values = noise(1, 6, 7, channels) / np.float32(255)
     assert write_map(tmp_path / "a.png", values, Case.from_array(values)) == tmp_path / name

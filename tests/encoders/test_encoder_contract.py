@@ -49,9 +49,7 @@ def test_frozen_stages_get_no_gradient_and_keep_their_statistics():
     variables = jax.jit(encoder.init)(KEY, images)
 
     def loss(params):
-        levels, state = encoder.apply(
-            variables | {"params": params}, images, train=True, mutable="batch_stats"
-        )
+        levels, state = encoder.apply(variables | {"params": params}, images, train=True, mutable="batch_stats")
         return sum(jnp.square(level).sum() for level in levels.values()), state["batch_stats"]
 
     gradients, statistics = jax.jit(jax.grad(loss, has_aux=True))(variables["params"])

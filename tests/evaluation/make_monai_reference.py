@@ -58,9 +58,7 @@ def main():
     for name, (shape, spacing, noise) in CASES.items():
         predicted, truth = mask_pair(shape, noise, rng)
         case = {"predicted": predicted, "truth": truth, "spacing": spacing or ()}
-        stored |= {
-            f"{name}.{key}": value for key, value in (case | monai_scores(predicted, truth, spacing)).items()
-        }
+        stored |= {f"{name}.{key}": value for key, value in (case | monai_scores(predicted, truth, spacing)).items()}
     np.savez_compressed(Path(__file__).with_name("monai_reference.npz"), **stored)
 
 

@@ -48,11 +48,7 @@ def test_segmenters_are_pooled_over_seeds_and_paired(tmp_path):
 
 
 def test_autoencoders_get_a_row_per_class_and_rate_and_curves_per_class(tmp_path):
-    runs = [
-        replace(RUN, classes=(name,), learning_rate=rate)
-        for name in ("Cyst", "Stone")
-        for rate in (1e-3, 1e-5)
-    ]
+    runs = [replace(RUN, classes=(name,), learning_rate=rate) for name in ("Cyst", "Stone") for rate in (1e-3, 1e-5)]
     table = write_comparison(tmp_path, runs)
     assert len(table.rows) == 4
     assert markdown(table).splitlines()[-1].endswith("| 0.2500 | 0.0200 | 0.0300 |")

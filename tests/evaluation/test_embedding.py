@@ -12,9 +12,7 @@ from jaxseg.evaluation.embedding import densities, density_section, project
 def test_streamed_pca_matches_the_exact_one(tmp_path, monkeypatch, shape, sliced):
     monkeypatch.setattr(embedding, "_BLOCK_VALUES", 20_000)
     slowly_falling = np.arange(1, shape[1] + 1) ** -0.25
-    np.save(
-        tmp_path / "f.npy", np.float32(100 + np.random.default_rng(0).normal(size=shape) * slowly_falling)
-    )
+    np.save(tmp_path / "f.npy", np.float32(100 + np.random.default_rng(0).normal(size=shape) * slowly_falling))
     whole = np.load(tmp_path / "f.npy", mmap_mode="r")
     features = whole[2:] if sliced else whole
     points, explained = project(features)

@@ -39,9 +39,7 @@ def test_an_absent_class_does_not_poison_gradients():
 
 def test_soft_dice_is_dice_on_hard_masks_and_leaves_ignored_pixels_alone():
     predicted, truth, weights = np.eye(2)[[0, 1, 1, 1]], np.eye(2)[[0, 0, 1, 0]], np.array([1, 1, 1, 0])
-    value, gradient = jax.jit(jax.value_and_grad(lambda p: metrics.soft_dice(p, truth, weights)[1]))(
-        predicted
-    )
+    value, gradient = jax.jit(jax.value_and_grad(lambda p: metrics.soft_dice(p, truth, weights)[1]))(predicted)
     assert value == pytest.approx(2 / 3, abs=1e-4)
     assert np.sign(gradient[:, 1]).tolist() == [-1, -1, 1, 0]
 

@@ -31,9 +31,7 @@ def score(*pairs, labels=BINARY, tolerance=2.0):
 def test_scores_agree_with_monai(name):
     truth, predicted, spacing = (REFERENCE[f"{name}.{key}"] for key in ("truth", "predicted", "spacing"))
     spacing = (9.0, *spacing)[-3:] if len(spacing) else None
-    scores = score(
-        (truth, predicted, {"spacing": spacing}), labels=TWO_CLASSES, tolerance=REFERENCE["tolerance"]
-    )
+    scores = score((truth, predicted, {"spacing": spacing}), labels=TWO_CLASSES, tolerance=REFERENCE["tolerance"])
     classes = scores.summary()["per_class"].values()
     for key in (
         "patient_dice",
@@ -49,9 +47,7 @@ def test_scores_agree_with_monai(name):
 
 def test_slices_are_averaged_but_a_patient_pools_counts():
     same = {"patient": "p"}
-    scores = score(
-        (square(0, 8), square(0, 8), same), (square(0, 2), square(0, 1), same), (square(0, 2), EMPTY)
-    )
+    scores = score((square(0, 8), square(0, 8), same), (square(0, 2), square(0, 1), same), (square(0, 2), EMPTY))
     summary = scores.summary()
     assert summary["dice"] == pytest.approx((1 + 2 / 5 + 0) / 3)
     assert summary["patient_dice"] == pytest.approx((2 * 65 / (68 + 65) + 0) / 2)
@@ -111,9 +107,7 @@ def test_classes_go_by_the_users_values_and_ignored_pixels_count_for_nothing():
     }
     assert summary["background_ccr"] == 1 - 32 / 192
     assert scores.slice_rows()[0]["dice:9"] == 1 / 3
-    within = score(
-        (square(0, 4) + 7 * square(8, 8), square(0, 4) + square(9, 3)), labels=label_map(0, 1, ignore=7)
-    )
+    within = score((square(0, 4) + 7 * square(8, 8), square(0, 4) + square(9, 3)), labels=label_map(0, 1, ignore=7))
     assert [within.summary()[key] for key in ("dice", "ccr", "hd95")] == [1, 1, 0]
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from jaxseg.errors import JaxsegError
 from jaxseg.ops import Conv, conv2d, direct, plain_forms, shifted, winograd
 from tests.arrays import assert_close, normal
 
@@ -66,7 +67,15 @@ def test_it_runs_without_jit():
 
 @pytest.mark.parametrize(
     ("size", "stride", "padding", "groups"),
-    [(1, 1, "SAME", 1), (1, 2, 0, 1), (3, 2, 1, 1), (3, 1, "VALID", 1), (3, 1, 1, 32), (5, 2, "SAME", 32), (3, 1, 1, 2)],
+    [
+        (1, 1, "SAME", 1),
+        (1, 2, 0, 1),
+        (3, 2, 1, 1),
+        (3, 1, "VALID", 1),
+        (3, 1, 1, 32),
+        (5, 2, "SAME", 32),
+        (3, 1, 1, 2),
+    ],
 )
 def test_other_settings_match(size, stride, padding, groups):
     kernel = normal(size, size, 32 // groups, 32) / 10
@@ -118,5 +127,5 @@ def test_the_layer_loads_flax_parameters():
 
 
 def test_a_wrong_shape_is_explained():
-    with pytest.raises(AssertionError, match=r"not \(2, 13, 11, 32\) and \(3, 3, 4, 4\)"):
+    with pytest.raises(JaxsegError, match=r"not \(2, 13, 11, 32\) and \(3, 3, 4, 4\)"):
         conv2d(X, normal(3, 3, 4, 4))

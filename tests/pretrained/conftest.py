@@ -11,9 +11,7 @@ def level_errors():
     """The largest error at each level of a loaded encoder, relative to the stored reference's peak."""
 
     def measure(name, pretrained, reference):
-        levels = jax.jit(ENCODERS[name]().apply)(
-            pretrained.variables, pretrained.normalisation(synthetic.image())
-        )
+        levels = jax.jit(ENCODERS[name]().apply)(pretrained.variables, pretrained.normalisation(synthetic.image()))
         shapes, samples, _ = synthetic.load_reference(reference)
         errors = []
         for level, shape, expected in zip(map(np.asarray, levels.values()), shapes, samples, strict=True):

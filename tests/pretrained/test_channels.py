@@ -12,9 +12,7 @@ from jaxseg.pretrained.normalisation import TORCHVISION
 
 def first_level(name, images):
     variables, normalise = load_encoder(name, channels=images.shape[-1])
-    return jax.jit(lambda v, x: next(iter(ENCODERS[name]().apply(v, x).values())))(
-        variables, normalise(images)
-    )
+    return jax.jit(lambda v, x: next(iter(ENCODERS[name]().apply(v, x).values())))(variables, normalise(images))
 
 
 @pytest.mark.parametrize(("name", "channels"), [("vgg16", 1), ("resnet18", 1), ("resnet18", 4)])
@@ -23,9 +21,7 @@ def test_other_channel_counts_act_as_their_mix_of_colours(name, channels):
     rgb = images.repeat(3, axis=-1) if channels == 1 else (images @ colour_mix(channels).T).astype(np.float32)
     inside = np.s_[:, 2:-2, 2:-2]
     with jax.default_matmul_precision("highest"):
-        np.testing.assert_allclose(
-            first_level(name, images)[inside], first_level(name, rgb)[inside], atol=1e-4
-        )
+        np.testing.assert_allclose(first_level(name, images)[inside], first_level(name, rgb)[inside], atol=1e-4)
 
 
 @pytest.mark.parametrize("channels", range(1, 9))

@@ -39,9 +39,7 @@ def hub(monkeypatch, tmp_path):
         server.file, server.status, server.replies = FILE, 206, []
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("JAXSEG_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setattr(
-            huggingface_hub, "hf_hub_url", partial(huggingface_hub.hf_hub_url, endpoint=server.url)
-        )
+        monkeypatch.setattr(huggingface_hub, "hf_hub_url", partial(huggingface_hub.hf_hub_url, endpoint=server.url))
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server

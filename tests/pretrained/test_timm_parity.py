@@ -16,8 +16,7 @@ def test_seeded_weights_match_timm(name, level_errors, tmp_path):
     *_, shapes = synthetic.load_reference(name)
     # Every key of timm's file is there; the classifier's are left empty, to save time.
     tensors = {
-        key: synthetic.tensor(key, shape) if SOURCES[name].keeps(key) else np.zeros(0)
-        for key, shape in shapes.items()
+        key: synthetic.tensor(key, shape) if SOURCES[name].keeps(key) else np.zeros(0) for key, shape in shapes.items()
     }
     save_file(tensors, path := tmp_path / "model.safetensors")
     pretrained = load_encoder(name, path)

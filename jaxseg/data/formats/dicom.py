@@ -116,9 +116,7 @@ def read_segmentation(path: Path, image: Path | str, grid: Grid) -> np.ndarray:
     header = read_header(path)
     require_within_limits(path, frame_count(header), header.Rows, header.Columns)
     mask = np.zeros(grid.size[::-1], np.uint8)
-    for frame, plane in enumerate(
-        pydicom.pixels.pixel_array(path).reshape(-1, 1, header.Rows, header.Columns)
-    ):
+    for frame, plane in enumerate(pydicom.pixels.pixel_array(path).reshape(-1, 1, header.Rows, header.Columns)):
         if header.SegmentationType != "LABELMAP":
             inside = plane > header.get("MaximumFractionalValue", 1) / 2
             plane = inside * np.uint16(frame_value(header, frame, "ReferencedSegmentNumber"))

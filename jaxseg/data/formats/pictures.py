@@ -55,6 +55,4 @@ def _palette(image: Image.Image) -> np.ndarray | None:
 
 def write(path: Path, pixels: np.ndarray) -> None:
     """Write (1, y, x, 1 or 3) as PNG, with no orientation tag: the pixels are upright already."""
-    Image.fromarray(pixels[0, ..., 0] if pixels.shape[-1] == 1 else pixels[0]).save(
-        path, "PNG", compress_level=3
-    )
+    Image.fromarray(pixels[0, ..., 0] if pixels.shape[-1] == 1 else pixels[0]).save(path, "PNG", compress_level=3)

@@ -63,9 +63,7 @@ def _table(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """The header, which is the first row with an image column, and the filled rows below it by line."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        tables = [
-            list(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)) for mark in ",;\t"
-        ]
+        tables = [list(csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True)) for mark in ",;\t"]
     except (OSError, UnicodeError, csv.Error) as error:
         raise JaxsegError(f"{path} cannot be read ({error}). Save it as CSV UTF-8.") from error
     for index, rows in enumerate(zip(*tables, strict=False)):

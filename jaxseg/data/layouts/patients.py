@@ -61,9 +61,5 @@ def name_by_pattern(listing: Listing, pattern: str) -> Listing:
             records.append(replace(record, patient=patient))
         else:
             problems.append(f"{record.name} does not match --patient-pattern '{pattern}'. Change either.")
-    note = (
-        f"Patients are named by --patient-pattern alone: {some(sorted({str(r.patient) for r in records}))}."
-    )
-    return replace(
-        listing, records=records, problems=listing.problems + problems, notes=[*listing.notes, note]
-    )
+    note = f"Patients are named by --patient-pattern alone: {some(sorted({str(r.patient) for r in records}))}."
+    return replace(listing, records=records, problems=listing.problems + problems, notes=[*listing.notes, note])

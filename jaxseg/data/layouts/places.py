@@ -48,9 +48,7 @@ def plain_folders(name: str) -> tuple[str, ...]:
     ('p1',)
     """
     folders = name.split("/")[:-1]
-    return tuple(
-        one for one in folders if not _ROLE_FOLDER.fullmatch(one) and one.lower() not in PART_SPELLINGS
-    )
+    return tuple(one for one in folders if not _ROLE_FOLDER.fullmatch(one) and one.lower() not in PART_SPELLINGS)
 
 
 def _place(scan: Scan, source: Path) -> Place:
@@ -64,9 +62,7 @@ def _place(scan: Scan, source: Path) -> Place:
             split = PART_SPELLINGS[folder.lower()]
     name = relative.as_posix() + series_suffix(scan.series)
     bare, suffixed = _MASK_SUFFIX.subn("", stem(Path(name)))
-    return Place(
-        scan, name, bare, plain_folders(name), split, bool(suffixed) or role == "mask", role == "image"
-    )
+    return Place(scan, name, bare, plain_folders(name), split, bool(suffixed) or role == "mask", role == "image")
 
 
 def with_channels(places: list[Place]) -> list[Place]:

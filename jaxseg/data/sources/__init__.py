@@ -22,8 +22,6 @@ def list_source(source: str, *, masks: bool | None) -> Listing:
     else:
         path, notes = Path(source).expanduser(), []
     if not path.exists():
-        raise JaxsegError(
-            f"{source} does not exist. Give a folder, a manifest, tfds:NAME, {CHENG} or {DEMO}."
-        )
+        raise JaxsegError(f"{source} does not exist. Give a folder, a manifest, tfds:NAME, {CHENG} or {DEMO}.")
     listing = list_cases(path, masks=masks)
     return replace(listing, notes=notes + listing.notes)

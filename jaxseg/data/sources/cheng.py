@@ -63,9 +63,7 @@ def _example(stem: str, contents: bytes) -> Example:
 
     with h5py.File(io.BytesIO(contents)) as file:
         # MATLAB stores columns first, so HDF5 shows every array transposed.
-        image, mask, label, codes = (
-            file["cjdata"][key][()].T for key in ("image", "tumorMask", "label", "PID")
-        )
+        image, mask, label, codes = (file["cjdata"][key][()].T for key in ("image", "tumorMask", "label", "PID"))
     patient = patient_of("".join(map(chr, codes.ravel())).strip())
     columns = {"patient": patient, "label": _TUMOURS[int(label.item())]}
     return Example(stem, {"image": image, "mask": mask}, columns)

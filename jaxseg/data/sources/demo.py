@@ -22,9 +22,7 @@ def _examples() -> Iterator[Example]:
         name, label = f"phantom{patient + 1:02d}", ("solid", "ring")[patient % 2]
         for index in range(SLICES):
             image, mask = phantom(patient, index, ring=label == "ring")
-            yield Example(
-                f"{name}_{index + 1}", {"image": image, "mask": mask}, {"patient": name, "label": label}
-            )
+            yield Example(f"{name}_{index + 1}", {"image": image, "mask": mask}, {"patient": name, "label": label})
 
 
 def phantom(patient: int, index: int, *, ring: bool) -> tuple[np.ndarray, np.ndarray]:

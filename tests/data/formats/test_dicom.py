@@ -43,12 +43,8 @@ def compressed(syntax, codec):
 ENCODINGS = {
     "plain": None,
     "rle": lambda dataset: dataset.compress(uid.RLELossless),
-    "deflated": lambda dataset: setattr(
-        dataset.file_meta, "TransferSyntaxUID", uid.DeflatedExplicitVRLittleEndian
-    ),
-    "jpeg": compressed(
-        uid.JPEGLosslessSV1, lambda x: imagecodecs.jpeg8_encode(x, lossless=True, bitspersample=12)
-    ),
+    "deflated": lambda dataset: setattr(dataset.file_meta, "TransferSyntaxUID", uid.DeflatedExplicitVRLittleEndian),
+    "jpeg": compressed(uid.JPEGLosslessSV1, lambda x: imagecodecs.jpeg8_encode(x, lossless=True, bitspersample=12)),
     "jpeg-ls": compressed(uid.JPEGLSLossless, imagecodecs.jpegls_encode),
     "jpeg 2000": compressed(
         uid.JPEG2000Lossless, lambda x: imagecodecs.jpeg2k_encode(x, codecformat="j2k", bitspersample=12)
@@ -64,9 +60,7 @@ def segmentation(path, frames):
         dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 1, 1, 0
 
     depths, segments, planes = zip(*frames, strict=True)
-    groups = [
-        {"SegmentIdentificationSequence": [item(ReferencedSegmentNumber=number)]} for number in segments
-    ]
+    groups = [{"SegmentIdentificationSequence": [item(ReferencedSegmentNumber=number)]} for number in segments]
     kind = {"SOPClassUID": uid.SegmentationStorage, "Modality": "SEG", "SegmentationType": "BINARY"}
     return multi_frame(path, np.array(planes, np.uint8), depths, groups, encode=pack, **kind)
 
@@ -98,9 +92,7 @@ def test_an_oblique_series_lies_where_itk_puts_it_and_nothing_identifies_it(tmp_
         dicom(tmp_path / "scan.1" / f"{z}.dcm", plane, **place)
     case = read(tmp_path / "scan.1")
     assert output_name(case.record).name == "scan.1.nii.gz"
-    write_mask(
-        path := tmp_path / "mask.nii.gz", (case.pixels[..., 0] > 500).view(np.uint8), case, LabelMap((0, 1))
-    )
+    write_mask(path := tmp_path / "mask.nii.gz", (case.pixels[..., 0] > 500).view(np.uint8), case, LabelMap((0, 1)))
     source = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "scan.1")))
     overlaid = sitk.Resample(sitk.ReadImage(path), source, interpolator=sitk.sitkNearestNeighbor)
     assert np.array_equal(sitk.GetArrayFromImage(overlaid), sitk.GetArrayFromImage(source) > 500)
@@ -110,9 +102,7 @@ def test_an_oblique_series_lies_where_itk_puts_it_and_nothing_identifies_it(tmp_
 
 def test_contours_beside_a_series_are_left_out_and_refused_as_a_mask(tmp_path):
     contours = {"SOPClassUID": uid.RTStructureSetStorage, "Modality": "RTSTRUCT"}
-    path = dicom(
-        series(tmp_path, CT) / "rt.dcm", CT[0], encode=lambda dataset: dataset.pop("Rows"), **contours
-    )
+    path = dicom(series(tmp_path, CT) / "rt.dcm", CT[0], encode=lambda dataset: dataset.pop("Rows"), **contours)
     assert list_scans(tmp_path) == [Scan(tmp_path)]
     with pytest.raises(JaxsegError, match=r"rt\.dcm holds no image"):
         read(tmp_path, path)
@@ -153,10 +143,7 @@ def test_a_radiograph_in_monochrome1_is_inverted_and_needs_no_position(tmp_path)
 
 def test_frames_of_one_file_have_their_own_positions_and_slopes(tmp_path):
     depths, slopes = [2, 0, 3, 1], np.array([1, 2, 0.5, 3])
-    groups = [
-        {"PixelValueTransformationSequence": [item(RescaleSlope=slopes[z], RescaleIntercept=0)]}
-        for z in depths
-    ]
+    groups = [{"PixelValueTransformationSequence": [item(RescaleSlope=slopes[z], RescaleIntercept=0)]} for z in depths]
     case = read(multi_frame(tmp_path / "a.dcm", CT[depths], depths, groups))
     assert np.array_equal(case.pixels[..., 0], CT * slopes[:, None, None])
     assert case.geometry.grid.origin == ORIGIN
@@ -173,9 +160,7 @@ def test_two_series_and_a_localiser_in_one_folder_are_never_mixed(tmp_path):
         read(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("depths", "cause"), [((0, 1, 2, 4), "1.25 to 2.5 mm apart"), ((0, 0, 1, 1), "one position")]
-)
+@pytest.mark.parametrize(("depths", "cause"), [((0, 1, 2, 4), "1.25 to 2.5 mm apart"), ((0, 0, 1, 1), "one position")])
 def test_missing_or_repeated_slices_are_refused(tmp_path, depths, cause):
     for number, z in enumerate(depths):
         dicom(tmp_path / f"{number}.dcm", CT[number], z)
@@ -193,9 +178,7 @@ def test_a_dicom_seg_agrees_with_the_same_mask_as_nrrd(tmp_path):
         read(seg)
 
 
-@pytest.mark.parametrize(
-    ("z", "cause"), [(0, "overlap"), (0.5, "a frame of .* but .*ct is"), (7, "a frame of")]
-)
+@pytest.mark.parametrize(("z", "cause"), [(0, "overlap"), (0.5, "a frame of .* but .*ct is"), (7, "a frame of")])
 def test_a_dicom_seg_that_does_not_fit_is_refused(tmp_path, z, cause):
     seg = segmentation(tmp_path / "seg.dcm", [(0, 1, CT[0] > 0), (z, 2, CT[1] > 0)])
     with pytest.raises(JaxsegError, match=cause):

@@ -91,9 +91,7 @@ def test_exif_is_applied_as_a_viewer_does_and_the_written_mask_overlays(tmp_path
 
 
 def test_a_picture_is_known_by_its_content(tmp_path):
-    assert np.array_equal(
-        read(picture(tmp_path / "a.jpg", noise(6, 9), format="PNG")).pixels[0, ..., 0], noise(6, 9)
-    )
+    assert np.array_equal(read(picture(tmp_path / "a.jpg", noise(6, 9), format="PNG")).pixels[0, ..., 0], noise(6, 9))
     (tmp_path / "b.png").write_text("<html>Not found</html>")
     with pytest.raises(JaxsegError, match=r"b\.png.*not a PNG"):
         read(tmp_path / "b.png")

@@ -128,9 +128,7 @@ def test_a_cropped_mask_is_placed_by_its_geometry(tmp_path):
     ],
 )
 def test_a_mask_on_another_lattice_is_refused_showing_both(tmp_path, labels, geometry):
-    both = (
-        r"mask\.nii is \d.* mm from .*a\.nii is 7 x 6 x 5 voxels of 0.5 x 0.75 x 1.25 mm from \(-10, 20, 5\)"
-    )
+    both = r"mask\.nii is \d.* mm from .*a\.nii is 7 x 6 x 5 voxels of 0.5 x 0.75 x 1.25 mm from \(-10, 20, 5\)"
     with pytest.raises(JaxsegError, match=both):
         read(volume(tmp_path / "a.nii", ANATOMY), volume(tmp_path / "mask.nii", labels, **geometry))
 

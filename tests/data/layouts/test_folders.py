@@ -78,10 +78,7 @@ def test_folders_name_patients_or_classes(tmp_path, folders, masked, patients, l
 def test_a_pattern_names_patients(tmp_path):
     listing = list_cases(pairs(tmp_path, "ann/p1_s1", "ann/p1_s2", "bob/p2_s1", "bob/x"), masks=True)
     named = name_by_pattern(listing, r"p(\d+)_")
-    assert (
-        column(named.records, "patient") == ["1", "1", "2"]
-        and "bob/x.png does not match" in named.problems[0]
-    )
+    assert column(named.records, "patient") == ["1", "1", "2"] and "bob/x.png does not match" in named.problems[0]
     assert column(name_by_pattern(listing, "([^/]+)/").records, "patient") == ["ann", "ann", "bob", "bob"]
     with pytest.raises(JaxsegError, match="not a regular expression"):
         name_by_pattern(listing, "(")

@@ -64,9 +64,7 @@ def test_every_bad_row_is_named_by_line(listed):
         "line 6 has split 'holdout'",
         "line 7 has more cells",
     ]
-    assert all(
-        cause in text for cause, text in zip([*causes, "d/b.png more than once"], problems, strict=True)
-    )
+    assert all(cause in text for cause, text in zip([*causes, "d/b.png more than once"], problems, strict=True))
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_the_set_is_downloaded_once_and_read_upright_at_full_depth(served):
     assert "Cheng" in dataset.notes[0]
     for archive in served:
         archive.unlink()
-    assert open_dataset("brain-tumor-cheng", masks=True).fingerprint == dataset.fingerprint
+    assert open_dataset("brain-tumor-cheng", masks=True).digests == dataset.digests
 
 
 def test_a_corrupt_or_missing_archive_is_refused_and_can_be_supplied(served, cache):

@@ -1,0 +1,69 @@
+"""The command line: parsing, signals and exit codes."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import tyro
+
+import jaxseg
+from jaxseg.cli.commands import COMMANDS, Train
+from jaxseg.config import Config
+from jaxseg.errors import JaxsegError, unknown
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return the exit code."""
+    received = signal.SIGINT
+
+    def stop(number: int, _: FrameType | None) -> None:
+        nonlocal received
+        received = signal.Signals(number)
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        _parse(list(sys.argv[1:] if arguments is None else arguments))()
+    except (JaxsegError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt as interrupt:
+        print(f"\nStopped. {interrupt}".rstrip(), file=sys.stderr)
+        return 128 + received
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0
+
+
+def _parse(arguments: list[str]) -> Any:
+    name, *flags = arguments or ["--help"]
+    if name in ("-h", "--help"):
+        return lambda: print(_overview())
+    if name == "--version":
+        return lambda: print(f"jaxseg {jaxseg.__version__}")
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    defaults: dict[str, Any] = {"default": Train(**vars(_saved_settings(flags)))} if name == "train" else {}
+    style = (tyro.conf.FlagCreatePairsOff,)
+    return tyro.cli(COMMANDS[name], prog=f"jaxseg {name}", args=flags, config=style, **defaults)
+
+
+def _saved_settings(flags: list[str]) -> Config:
+    """What the flags override: the --config file, or else the config of the run being resumed."""
+    parser = argparse.ArgumentParser("jaxseg train", add_help=False, allow_abbrev=False)
+    parser.add_argument("--config", type=Path)
+    parser.add_argument("--out", type=Path)
+    parser.add_argument("--resume", action="store_true")
+    known, _ = parser.parse_known_args(flags)
+    if not known.config and known.resume and known.out and (known.out / "config.toml").exists():
+        known.config = known.out / "config.toml"
+    return Config.from_file(known.config) if known.config else Config()
+
+
+def _overview() -> str:
+    lines = [f"  {name:10}{command.__doc__.partition('. ')[0].rstrip('.')}" for name, command in COMMANDS.items()]
+    return "\n".join(["usage: jaxseg COMMAND [--help]", "", *lines])

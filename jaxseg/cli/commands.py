@@ -1,0 +1,158 @@
+"""Each command's flags, and the function it calls. Nothing heavy is imported until one runs."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from tyro.conf import Positional
+
+import jaxseg
+from jaxseg.config import Config, DataOptions, SplitOptions
+from jaxseg.errors import JaxsegError
+from jaxseg.files import new_path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(Config):
+    """Train a model, score it and write a report. A setting left at None comes from the model's recipe."""
+
+    config: Path | None = None
+    """A TOML file of these settings, such as a run's config.toml. Flags override it."""
+
+    def __call__(self) -> None:
+        jaxseg.train(Config(**{field.name: getattr(self, field.name) for field in fields(Config)}))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predict:
+    """Write a result for each input, on the input's own grid."""
+
+    run: Positional[Path]
+    """A run folder, or its model.safetensors."""
+    inputs: Positional[tuple[Path, ...]]
+    """Images, volumes, DICOM series, folders or manifests."""
+    out: Path
+    """The folder for the results."""
+    overlays: bool = False
+    """Also draw each mask on its image."""
+    probabilities: bool = False
+    """Also write each class's probability."""
+    overwrite: bool = False
+    """Replace earlier results in --out."""
+
+    def __call__(self) -> None:
+        jaxseg.predict(**vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Scoring(DataOptions):
+    data: str
+    """A folder, a manifest, tfds:NAME or brain-tumor-cheng."""
+    split: Literal["train", "val", "test", "all"] | None = None
+    """Score this part, even cases that a run trained on."""
+    out: Path | None = None
+    """A folder for the tables and a report."""
+    tolerance: float | None = None
+    """Of surface Dice. By default the run's, or 2."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(_Scoring):
+    """Score a run on the test split, or on all cases that it has not met. Prints JSON."""
+
+    run: Positional[Path]
+    """A run folder."""
+
+    def __call__(self) -> None:
+        _print_json(jaxseg.evaluate(**vars(self)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(_Scoring):
+    """Score masks that another tool made. Prints JSON."""
+
+    masks: Positional[Path]
+    """A folder of masks, named as their images."""
+
+    def __call__(self) -> None:
+        _print_json(jaxseg.score(**vars(self)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(SplitOptions):
+    """Say what a data set holds and what is wrong with it, and draw a contact sheet."""
+
+    source: Positional[str]
+    """A folder, a manifest, tfds:NAME, brain-tumor-cheng, or one scan."""
+    mask: Path | None = None
+    """The mask of that one scan."""
+    out: Path | None = None
+    """The contact sheet's PNG file or folder. By default, a new file under runs/."""
+
+    def __call__(self) -> None:
+        result = jaxseg.check(**vars(self) | {"out": self.out or new_path("check").with_suffix(".png")})
+        print(result.text)
+        if result.problems:
+            raise JaxsegError(f"{self.source} has {len(result.problems)} problem(s), listed above.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compare:
+    """Train a config's models, rates and seeds on one split. Run it again to continue."""
+
+    config: Path
+    """A TOML file: training settings, and lists of models, learning_rates, seeds or class_sets."""
+    data: str | None = None
+    """As for train."""
+    out: Path
+    """The folder for the runs, the table and the report."""
+    epochs: int | None = None
+    """Overrides the config's."""
+    models: tuple[str, ...] = ()
+    """Run only these of the config's models."""
+
+    def __call__(self) -> None:
+        print(jaxseg.compare(**vars(self)).read_text(encoding="utf-8"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embed:
+    """Write each image's fused features, and draw their density for each class."""
+
+    run: Positional[Path]
+    """A run of an autoencoder or a classifier."""
+    data: str
+    """As for train."""
+    out: Path
+    """The folder for the features and the report."""
+    classes: tuple[str, ...] = ()
+    """Use only the images of these classes."""
+
+    def __call__(self) -> None:
+        jaxseg.embed(**vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Models:
+    """List the named models."""
+
+    json: bool = False
+    """Print JSON instead of a table."""
+
+    def __call__(self) -> None:
+        rows = jaxseg.list_models()
+        if self.json:
+            return _print_json(rows)
+        print(f"{'name':24}{'task':16}{'parameters':>12}{'trainable':>12}")
+        for row in rows:
+            print("{name:24}{task:16}{parameters:12,}{trainable:12,}".format(**row))
+
+
+COMMANDS = {
+    command.__name__.lower(): command for command in (Train, Predict, Evaluate, Score, Check, Compare, Embed, Models)
+}
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))

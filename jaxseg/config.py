@@ -1,0 +1,142 @@
+"""The settings of a run: declared once, for Python, the command line and TOML files."""
+
+import math
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import tomli_w
+
+from jaxseg.errors import JaxsegError, refuse, unknown
+
+_NOT_SAVED = ("out", "resume")
+_LARGEST_SIZE = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """How a data set is read."""
+
+    classes: tuple[str, ...] = ()
+    """Use only the images of these classes."""
+    patient_pattern: str | None = None
+    """A regular expression that finds the patient in a file's name."""
+    ignore_label: int | None = None
+    """A mask value that neither trains nor scores."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitOptions(DataOptions):
+    """How a data set is read and split."""
+
+    split_seed: int = 0
+    """Draws the split, where the data give none."""
+    allow_leaks: bool = False
+    """Accept a patient or an image in two parts of the split. Scores are then optimistic."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Essentials:
+    model: str = "unet_vgg16"
+    """One of `jaxseg models`."""
+    data: str | Path | None = None
+    """A folder, a manifest, tfds:NAME or brain-tumor-cheng. Without it, a demo on synthetic phantoms."""
+    out: str | Path | None = None
+    """The run folder. By default, a new one under runs/."""
+    resume: bool = False
+    """Continue the run in --out from its last finished epoch."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(SplitOptions, _Essentials):
+    """Train a model. A setting left at None comes from the model's recipe."""
+
+    epochs: int | None = None
+    """Passes over the training data."""
+    size: int | None = None
+    """The side of the network's square input, in pixels."""
+    batch_size: int | None = None
+    """Images in each step."""
+    seed: int = 0
+    """Draws the first weights and the order of the images."""
+    weights: str | Path | None = None
+    """Where to start: imagenet, none, an encoder's weights file, or an earlier run."""
+    frozen: int | Literal["all"] | None = None
+    """How many leading encoder stages do not learn."""
+    learning_rate: float | None = None
+    """Adam's step size."""
+    beta1: float = 0.9
+    """Adam's decay of the gradient's mean."""
+    beta2: float = 0.999
+    """Adam's decay of the gradient's square."""
+    epsilon: float = 1e-8
+    """Adam's guard against division by zero."""
+    window: tuple[float, float] | None = None
+    """A CT window's level and width, such as 40 400."""
+    spacing: float | None = None
+    """Resample slices to this many millimetres per pixel."""
+    patches: bool = False
+    """Keep the images' resolution: train on patches of --size, and predict with a sliding window."""
+    tolerance: float = 2.0
+    """Of surface Dice: millimetres where the spacing is known, otherwise pixels."""
+    cache_gb: float | None = None
+    """Memory for a frozen encoder's features. By default, half of what is free."""
+
+    def __post_init__(self) -> None:
+        def outside(names: str, low: float, high: float, wording: str) -> list[str]:
+            values = {name: getattr(self, name) for name in names.split()}
+            return [
+                f"{flag(name)} is {value}. Give {wording}."
+                for name, value in values.items()
+                if value not in (None, "all") and not low <= value < high
+            ]
+
+        refuse(
+            outside("epochs batch_size", 1, math.inf, "1 or more")
+            + outside("size", 1, _LARGEST_SIZE + 1, f"1 to {_LARGEST_SIZE}, and --patches for larger images")
+            + outside("seed split_seed", 0, 2**32, "a whole number from 0 to 2^32 - 1")
+            + outside("frozen tolerance cache_gb", 0, math.inf, "0 or more")
+            + outside("learning_rate epsilon", math.ulp(0), math.inf, "a positive number")
+            + outside("beta1 beta2", 0, 1, "at least 0 and less than 1")
+        )
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> "Config":
+        """Read a TOML file, such as a run's config.toml."""
+        return cls.from_dict(read_toml(Path(path)), path)
+
+    @classmethod
+    def from_dict(cls, settings: Mapping[str, Any], source: object) -> "Config":
+        kinds = {field.name: field.type for field in fields(cls)}
+        converted, problems = {}, []
+        for name, value in settings.items():
+            if name not in kinds:
+                problems.append(f"{source}: {unknown('setting', name, kinds)}")
+                continue
+            try:
+                converted[name] = msgspec.convert(value, str if kinds[name] == str | Path | None else kinds[name])
+            except msgspec.ValidationError as error:
+                problems.append(f"{source}: {name} = {value!r} is wrong. {error}.")
+        refuse(problems)
+        return cls(**converted)
+
+    def settings(self) -> dict[str, Any]:
+        """What decides the result. Where it goes is left out, so that a saved config can be run again."""
+        return {name: value for name, value in asdict(self).items() if value is not None and name not in _NOT_SAVED}
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(msgspec.to_builtins(self.settings(), enc_hook=str))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise JaxsegError(f"{path} cannot be read as TOML: {error}") from error
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

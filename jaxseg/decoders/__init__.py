@@ -1,0 +1,7 @@
+"""Decoders and heads: features in, logits out."""
+
+from jaxseg.decoders.dense import ClassHead, ReconstructionHead
+from jaxseg.decoders.lateral import LateralDecoder
+from jaxseg.decoders.unet import UNetDecoder
+
+__all__ = ["ClassHead", "LateralDecoder", "ReconstructionHead", "UNetDecoder"]

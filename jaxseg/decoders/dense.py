@@ -1,0 +1,41 @@
+"""Heads on the last feature maps of one or more encoders."""
+
+import math
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+
+def fuse(maps: Sequence[Array]) -> Array:
+    """Paper B's concatenated layer: every map (N, h, w, c) flattened, side by side."""
+    return jnp.concatenate([x.reshape(len(x), -1) for x in maps], axis=1)
+
+
+class ReconstructionHead(nn.Module):
+    """Dense ReLU layers of the `hidden` widths, then the logits of an image of `shape` (H, W, C)."""
+
+    hidden: tuple[int, ...]
+    shape: tuple[int, int, int]
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, maps: Sequence[Array], *, train: bool = False) -> Array:
+        x = fuse(maps)
+        for index, width in enumerate(self.hidden, start=1):
+            x = nn.relu(nn.Dense(width, dtype=self.dtype, name=f"dense{index}")(x))
+        return nn.Dense(math.prod(self.shape), dtype=self.dtype, name="image")(x).reshape(-1, *self.shape)
+
+
+class ClassHead(nn.Module):
+    """A linear classifier on the fused features, each encoder's standardised so that none drowns another."""
+
+    classes: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, maps: Sequence[Array], *, train: bool = False) -> Array:
+        x = fuse([nn.standardize(x, axis=(1, 2, 3)) for x in maps])
+        return nn.Dense(self.classes, dtype=self.dtype, kernel_init=nn.initializers.zeros, name="classes")(x)

@@ -1,0 +1,71 @@
+"""Paper A's decoder for VGG16: normalised laterals, joined by a linear top-down path."""
+
+from collections.abc import Mapping, Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxseg.ops import Conv, batch_norm, conv2d, upsample
+
+_GLOROT = nn.initializers.glorot_uniform()
+# A folded level passes down nine columns for each that it receives; past this the plain path is cheaper.
+_MOST_FOLDED_OUTPUTS = 3
+
+
+class LateralDecoder(nn.Module):
+    """Features at strides 1, 2, 4 and 8 -> logits (N, H, W, outputs).
+
+    Attributes:
+        fold: multiply the head into the top-down path when there are few outputs. That path has no
+            activation, so the function, parameters and gradients stay the same at a fraction of the cost.
+    """
+
+    outputs: int = 1
+    dtype: DTypeLike = jnp.float32
+    fold: bool = True
+
+    strides = (1, 2, 4, 8)
+
+    @nn.compact
+    def __call__(self, features: Mapping[int, Array], *, train: bool = False) -> Array:
+        def conv(name: str, width: int, size: int = 3) -> Conv:
+            return Conv(width, size, dtype=self.dtype, kernel_init=_GLOROT, name=name)
+
+        laterals = []
+        for level, (stride, width) in enumerate(zip(self.strides, (32, 64, 128, 256), strict=True), start=1):
+            x = conv(f"lateral{level}", width)(features[stride])
+            x = batch_norm(x, train=train, name=f"norm{level}", dtype=self.dtype, epsilon=1e-3)
+            laterals.append(nn.relu(x))
+        ups = [conv(f"up{level}", width) for level, width in enumerate((96, 128, 128), start=1)]
+        head = conv("head", self.outputs, size=1)
+
+        if self.fold and self.outputs <= _MOST_FOLDED_OUTPUTS:
+            kernel, bias = head.weights(laterals[0].shape[-1] + ups[0].features)
+            return _project(laterals, ups, kernel[0, 0]) + bias[None, None, None]
+        x = laterals.pop()
+        for up in reversed(ups):
+            x = jnp.concatenate([laterals.pop(), upsample(up(x))], axis=-1)
+        return head(x)
+
+
+def _project(laterals: Sequence[Array], ups: Sequence[Conv], matrix: Array) -> Array:
+    """`concatenate([laterals[0], upsample(ups[0](all below))]) @ matrix`, without forming the wide maps."""
+    own, *below = laterals
+    up, *lower_ups = ups
+    split = own.shape[-1]
+    kernel, bias = up.weights(below[0].shape[-1] + (lower_ups[0].features if lower_ups else 0))
+    kernel, bias = kernel @ matrix[split:], bias @ matrix[split:]
+    if lower_ups:
+        taps = _project(below, lower_ups, kernel.transpose(2, 0, 1, 3).reshape(kernel.shape[2], -1))
+        lower = _sum_taps(taps)
+    else:
+        lower = conv2d(below[0], kernel)
+    return own @ matrix[:split] + upsample(lower + bias[None, None, None])
+
+
+def _sum_taps(taps: Array) -> Array:
+    """Finish a 3x3 convolution whose nine products per pixel lie side by side as channels."""
+    columns = taps.shape[-1]
+    return conv2d(taps, jnp.eye(columns, dtype=taps.dtype).reshape(columns, 3, 3, -1).transpose(1, 2, 0, 3))

@@ -1,0 +1,36 @@
+"""Any encoder under any decoder."""
+
+from collections.abc import Mapping
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+
+from jaxseg.encoders import Encoder
+from jaxseg.models.base import Features, Model, normalise
+from jaxseg.pretrained import Normalisation
+
+
+class Segmenter(Model):
+    """Images (N, H, W, C) of any size -> logits (N, H, W, outputs).
+
+    Attributes:
+        decoder: called as `decoder({stride: features}, train=...)`. If it has `strides`, it gets only those.
+    """
+
+    encoder: Encoder
+    decoder: nn.Module
+    normalisation: Normalisation | None = None
+
+    def encode(self, images: Array, *, train: bool = False) -> Features:
+        x, step = normalise(images, self.normalisation), self.encoder.strides[-1]
+        x = jnp.pad(x, [(0, 0), (0, -x.shape[1] % step), (0, -x.shape[2] % step), (0, 0)])
+        levels = self.encoder(x, train=train)
+        return {stride: levels[stride] for stride in getattr(self.decoder, "strides", levels)}
+
+    def decode(self, features: Features, size: tuple[int, ...], *, train: bool = False) -> Array:
+        return self.decoder(features, train=train)[:, : size[0], : size[1]]
+
+    @property
+    def encoders(self) -> Mapping[str, Encoder]:
+        return {"encoder": self.encoder}

@@ -1,0 +1,44 @@
+"""Process-wide settings that make XLA fast on a CPU. Training and loading apply them; importing does not."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import jax
+
+from jaxseg.cache import cache_dir
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_MOST_CPU_DEVICES = 16
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def tune_process() -> None:
+    """Keep freed memory, cache compiled programs, and make each core a device. The user's own settings win."""
+    if os.environ.get("JAXSEG_TUNE") == "0":
+        return
+    if platform.libc_ver()[0] == "glibc":
+        # XLA frees its large buffers after every call, and faulting them in again costs up to half the time.
+        for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1), (_M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
+        jax.config.update("jax_compilation_cache_max_size", 2**30)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
+    if not chosen:
+        with suppress(RuntimeError):  # JAX has already started, with one device
+            jax.config.update("jax_num_cpu_devices", min(cores(), _MOST_CPU_DEVICES))
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
+    """`jax.jit` for a whole program, with the widest vectors that the processor has."""
+    return jax.jit(function, compiler_options={"xla_cpu_prefer_vector_width": 512}, **options)

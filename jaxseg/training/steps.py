@@ -1,0 +1,68 @@
+"""The pure steps. Each runs on one lane's share of a batch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import optax
+from jax import Array
+
+from jaxseg.models import Model, Variables
+from jaxseg.models.base import Features, merge
+from jaxseg.ops import BATCH_AXIS
+
+
+class Batch(NamedTuple):
+    images: Array
+    targets: Array
+    features: Features | None = None  # of frozen encoders
+
+
+# (logits, batch) -> arrays with a row per sample. The loss is sum("loss") / sum("weight").
+Measure = Callable[[Array, Batch], dict[str, Array]]
+
+
+class State(NamedTuple):
+    """Everything that training changes."""
+
+    variables: Variables
+    optimiser: optax.OptState
+
+
+def train_step(
+    model: Model,
+    measure: Measure,
+    optimiser: optax.GradientTransformation,
+    state: State,
+    frozen: Variables,
+    batch: Batch,
+) -> tuple[State, dict[str, Array]]:
+    def objective(params: Variables) -> tuple[Array, tuple[Variables, dict[str, Array]]]:
+        variables = merge(frozen, state.variables | {"params": params})
+        logits, changed = model.apply(
+            variables, batch.images, train=True, features=batch.features, mutable=["batch_stats"]
+        )
+        measures = measure(logits, batch)
+        loss, weight = jax.lax.psum((measures["loss"].sum(), measures["weight"].sum()), BATCH_AXIS)
+        return loss / weight.clip(min=1e-6), (model.partition(changed)[0], measures)
+
+    params = state.variables["params"]
+    gradients, (statistics, measures) = jax.grad(objective, has_aux=True)(params)
+    updates, optimiser_state = optimiser.update(gradients, state.optimiser, params)
+    # Layers from other libraries keep statistics for each lane.
+    statistics = jax.tree.map(_mean_over_lanes, statistics)
+    return State({"params": optax.apply_updates(params, updates), **statistics}, optimiser_state), measures
+
+
+def validation_step(model: Model, measure: Measure, variables: Variables, batch: Batch) -> dict[str, Array]:
+    return measure(model.apply(variables, batch.images, features=batch.features, mutable=False), batch)
+
+
+def encode_step(model: Model, levels: tuple[int, ...], frozen: Variables, images: Array) -> Features:
+    """Some of the frozen encoders' outputs. What only the others need is never computed."""
+    features = model.apply(frozen, images, method="encode", mutable=False)
+    return {level: features[level] for level in levels}
+
+
+def _mean_over_lanes(x: Array) -> Array:
+    return jax.lax.pmean(x, BATCH_AXIS)

@@ -1,0 +1,74 @@
+"""Several runs on one split, in one table and one report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from jaxseg.errors import JaxsegError, unknown
+from jaxseg.evaluation.comparison import write_comparison
+from jaxseg.evaluation.results import RunResult
+from jaxseg.files import read_csv
+from jaxseg.models.catalogue import entry
+from jaxseg.training.trainer import DivergedError
+from jaxseg.workflows.console import say
+from jaxseg.workflows.grid import read_grid
+from jaxseg.workflows.run_folder import Run, locked
+from jaxseg.workflows.train import train
+
+
+def compare(
+    config: str | Path,
+    data: str | Path | None = None,
+    *,
+    out: str | Path,
+    epochs: int | None = None,
+    models: Sequence[str] = (),
+) -> Path:
+    """Train every run of a config into `out`, and return the path of table.md.
+
+    Calling it again continues where it stopped. `epochs` overrides the config's; `models` picks some of its.
+    """
+    overrides = {"data": data and str(data), "epochs": epochs}
+    grid = read_grid(Path(config), {name: value for name, value in overrides.items() if value is not None})
+    offered = [planned.settings.model for planned in grid.values()]
+    for model in set(models) - set(offered):
+        raise unknown("model of this config", model, dict.fromkeys(offered))
+    if len({entry(model).task for model in offered}) > 1:
+        raise JaxsegError(f"{config} mixes models of different tasks, which no one table can compare.")
+    grid = {name: planned for name, planned in grid.items() if planned.settings.model in (models or offered)}
+
+    folder, results, notes = Path(out), [], []
+    with locked(folder):
+        if Run(folder).started:
+            raise JaxsegError(f"{folder} holds a single run. Choose another --out.")
+        for number, (name, (label, settings)) in enumerate(grid.items(), start=1):
+            say(f"\nRun {number} of {len(grid)}: {name}")
+            try:
+                results.append(_result(train(replace(settings, out=folder / name, resume=True)), label))
+            except DivergedError as error:
+                notes.append(f"{name} is left out. {error}")
+                say(notes[-1])
+            except KeyboardInterrupt:
+                raise KeyboardInterrupt("Run the same command again to continue.") from None
+        if any(settings.data is None for _, settings in grid.values()):
+            notes.append("The data are synthetic phantoms.")
+        write_comparison(folder, results, notes)
+    say(f"\nReport: {folder / 'report.html'}")
+    return folder / "table.md"
+
+
+def _result(run: Run, label: str) -> RunResult:
+    config, metrics = run.config, run.metrics
+    assert config.learning_rate is not None
+    return RunResult(
+        name=run.folder.name,
+        model=label,
+        learning_rate=config.learning_rate,
+        seed=config.seed,
+        classes=config.classes,
+        parameters=metrics["parameters"],
+        trainable=metrics["trainable"],
+        history=run.history,
+        metrics=metrics,
+        slice_rows=read_csv(run.folder / "scores" / f"{'test' if 'test' in metrics else 'val'}_images.csv"),
+    )

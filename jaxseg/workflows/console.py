@@ -1,0 +1,56 @@
+"""What the workflows tell the user, on standard error."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import reduce
+from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from jaxseg.evaluation.report import format_cell
+
+Item = TypeVar("Item")
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(*lines: str) -> None:
+    for line in lines:
+        console.print(line)
+
+
+@contextmanager
+def progress(title: str, total: int, done: int = 0) -> Iterator[Any]:
+    """Yield a function that advances a bar. Only terminals get the bar."""
+    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    shown = console.is_terminal or console.is_jupyter
+    with Progress(*columns, console=console, transient=True, disable=not shown, refresh_per_second=2) as bar:
+        task = bar.add_task(title, total=total, completed=done)
+        yield lambda: bar.advance(task)
+
+
+def tracked(title: str, items: Iterable[Item], total: int) -> Iterator[Item]:
+    with progress(title, total) as advance:
+        for item in items:
+            yield item
+            advance()
+
+
+def epoch_line(row: Mapping[str, Any], epochs: int, began: float) -> str:
+    """An epoch's figures, and the time left if the rest take as long as it did since `began`."""
+    left = timedelta(seconds=round((time.monotonic() - began) * (epochs - row["epoch"])))
+    figures = [
+        f"{key.removeprefix('train_')} {format_cell(row[key])}/{format_cell(row[key.replace('train', 'val', 1)])}"
+        for key in row
+        if key.startswith("train_")
+    ]
+    return f"epoch {row['epoch']}/{epochs}  {'  '.join(figures)}  {row['seconds']:.1f} s  {left} left"
+
+
+def score_line(part: str, summary: Mapping[str, Any], keys: Iterable[str]) -> str:
+    """A key such as "baseline.accuracy" looks inside."""
+    values = {key: reduce(lambda inner, step: (inner or {}).get(step), key.split("."), summary) for key in keys}
+    return f"{part}: " + "  ".join(f"{key} {format_cell(value)}" for key, value in values.items())

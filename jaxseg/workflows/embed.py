@@ -1,0 +1,60 @@
+"""The fused features of every image, and their density."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+from numpy.lib import format as npy
+
+from jaxseg.data.read import read_case
+from jaxseg.data.survey import survey
+from jaxseg.errors import JaxsegError, refuse
+from jaxseg.evaluation.embedding import density_section, project
+from jaxseg.evaluation.report import write_report
+from jaxseg.files import replacing, write_csv
+from jaxseg.models import Fusion
+from jaxseg.tasks import model_file
+from jaxseg.tasks.forward import Forward
+from jaxseg.workflows.console import say, tracked
+from jaxseg.workflows.run_folder import require_unused
+
+
+def embed(run: str | Path, data: str | Path, *, out: str | Path, classes: Sequence[str] = ()) -> Path:
+    """Write features.npy (a row for each case), points.csv (its name, class and PCA) and a report.
+
+    A volume's features are the mean of its slices'. Returns the path of features.npy.
+    """
+    task, folder = model_file.load(run), Path(out)
+    if not isinstance(task.model, Fusion):
+        raise JaxsegError(f"{task.architecture.name} has no fused features. Give a run of dsc, dic, ae_* or clf_*.")
+    require_unused(folder)
+    found = survey(str(data), masks=False, classes=classes)
+    refuse(found.problems)
+    records, features = found.records, partial(task.model.apply, method="embed")
+    width = jax.eval_shape(features, task.variables, task.architecture.blank).shape[1]
+
+    path = folder / "features.npy"
+    with replacing(path) as scratch, scratch.open("wb") as file:  # row by row, so memory does not grow
+        npy.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (len(records), width)})
+        cases = map(read_case, tracked("Embedding", records, len(records)))
+        for _, slices in task.outputs(cases, Forward(features, task.variables)):
+            file.write(slices.mean(0).astype("<f4").tobytes())
+
+    points, explained = project(np.load(path, mmap_mode="r"))
+    labels = [record.label or "all" for record in records]
+    write_csv(
+        folder / "points.csv",
+        (
+            {"name": record.name, "class": label, "component_1": first, "component_2": second}
+            for record, label, (first, second) in zip(records, labels, points.tolist(), strict=True)
+        ),
+    )
+    title = f"Features of {task.architecture.name} on {Path(data).name}"
+    notes = [f"{len(records):,} images, with {width:,} features each." + " They are synthetic." * found.synthetic]
+    say(
+        f"Features: {path}",
+        f"Report: {write_report(folder, title, [density_section(points, labels, explained)], notes=notes)}",
+    )
+    return path

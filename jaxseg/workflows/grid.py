@@ -1,0 +1,47 @@
+"""The runs that a comparison's config asks for."""
+
+import re
+from collections.abc import Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxseg.config import Config, read_toml
+from jaxseg.errors import JaxsegError, unknown
+
+_AXES = {"seeds": "seed", "class_sets": "classes", "learning_rates": "learning_rate", "models": "model"}
+_SHARED = ("data", "split_seed", "patient_pattern", "allow_leaks")  # so that all runs get one split
+
+
+class Planned(NamedTuple):
+    label: str  # the model, and its group's name
+    settings: Config
+
+
+def read_grid(path: Path, overrides: Mapping[str, Any]) -> dict[str, Planned]:
+    """Every combination of the listed values, for each [[group]], by the name of its run folder."""
+    common = read_toml(path)
+    runs: dict[str, Planned] = {}
+    for group in common.pop("group", [{}]):
+        if shared := [name for name in _SHARED if name in group]:
+            raise JaxsegError(f"{path}: {shared[0]} decides the split, so it belongs above the groups.")
+        settings = common | group
+        label = settings.pop("name", "")
+        axes = {single: settings.pop(plural) for plural, single in _AXES.items() if plural in settings}
+        if not all(isinstance(values, list) and values for values in axes.values()):
+            raise JaxsegError(f"{path}: each of {', '.join(_AXES)} takes a list with at least one value.")
+        for name in settings.keys() - vars(Config()).keys():
+            raise JaxsegError(f"{path}: {unknown('setting', name, [*vars(Config()), *_AXES, 'name', 'group'])}")
+        for values in product(*axes.values()):
+            config = Config.from_dict({**settings, **dict(zip(axes, values, strict=True)), **overrides}, path)
+            name = _name(config, str(label))
+            planned = Planned(f"{config.model} {label}".strip(), config)
+            if runs.setdefault(name, planned) != planned:
+                raise JaxsegError(f'{path}: two different runs are called {name}. Give their groups a name = "...".')
+    return runs
+
+
+def _name(config: Config, label: str) -> str:
+    rate = config.learning_rate and f"lr{config.learning_rate:g}"
+    words = filter(None, [config.model, label, *config.classes, rate, f"seed{config.seed}"])
+    return "-".join(re.sub(r"[^\w.-]+", "_", word) for word in words)

@@ -1,0 +1,115 @@
+"""A run's folder: who may write to it, and whether a resumed run is still the same run."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from jaxseg.config import Config, flag
+from jaxseg.data.listing import some
+from jaxseg.data.survey import Survey
+from jaxseg.errors import JaxsegError, refuse
+from jaxseg.files import read_csv, write_csv, write_text
+
+CONFIG, SPLIT, HISTORY, METRICS = "config.toml", "split.csv", "history.csv", "metrics.json"
+CHECKPOINTS = "checkpoints"
+_RESULTS = (CONFIG, HISTORY, METRICS, CHECKPOINTS, "model.safetensors", "report.html")
+_MAY_CHANGE = ("epochs", "cache_gb", "data", "tolerance")  # the data are compared by content, not by path
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `train` returns. `jaxseg.load(run)` opens its model."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def config(self) -> Config:
+        return Config.from_file(self.folder / CONFIG)
+
+    @property
+    def history(self) -> list[dict[str, float | None]]:
+        rows = read_csv(self.folder / HISTORY) if (self.folder / HISTORY).exists() else []
+        return [{column: json.loads(cell or "null") for column, cell in row.items()} for row in rows]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return json.loads((self.folder / METRICS).read_text(encoding="utf-8"))
+
+    @property
+    def started(self) -> bool:
+        return (self.folder / CONFIG).exists()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock however the process ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise JaxsegError(f"Another process is using {folder}. Wait for it, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_unused(folder: Path, remedy: str = "Choose another --out.") -> None:
+    if found := [name for name in _RESULTS if (folder / name).exists()]:
+        raise JaxsegError(f"{folder} already holds results ({some(found)}). {remedy}")
+
+
+def record(run: Run, config: Config, dataset: Survey) -> None:
+    """Write down what the run is. The config comes last, since it marks the run as started."""
+    write_csv(run.folder / SPLIT, _split_rows(dataset))
+    write_text(run.folder / CONFIG, config.to_toml())
+
+
+def require_same_settings(run: Run, config: Config) -> None:
+    before, now = run.config.settings(), config.settings()
+    problems = [
+        f"{run.folder} was trained with {flag(name)} {before.get(name)}, not {now.get(name)}. "
+        "Resume with the same settings, or choose another --out."
+        for name in before | now
+        if name not in _MAY_CHANGE and before.get(name) != now.get(name)
+    ]
+    if len(run.history) > now["epochs"]:
+        problems.append(f"{run.folder} has finished {len(run.history)} epochs, so --epochs cannot be {now['epochs']}.")
+    refuse(problems)
+
+
+def require_same_data(run: Run, dataset: Survey) -> None:
+    before, now = ({row["name"]: row for row in rows} for rows in (read_csv(run.folder / SPLIT), _split_rows(dataset)))
+    differences = {
+        "new": [name for name in now if name not in before],
+        "missing": [name for name in before if name not in now],
+        "changed in pixels, mask, patient or part": [name for name in now if before.get(name, now[name]) != now[name]],
+    }
+    if listed := [f"{kind}: {some(names)}" for kind, names in differences.items() if names]:
+        raise JaxsegError(
+            f"The data are not those that {run.folder} was trained on ({'; '.join(listed)}). "
+            "Restore them, or choose another --out."
+        )
+
+
+def _split_rows(dataset: Survey) -> list[dict[str, str]]:
+    return [
+        {
+            "name": case.name,
+            "split": case.split or "",
+            "patient": case.patient or "",
+            "label": case.label or "",
+            "image_digest": image or "",
+            "mask_digest": mask or "",
+        }
+        for case, image, mask in zip(dataset.records, dataset.digests, dataset.mask_digests, strict=True)
+    ]

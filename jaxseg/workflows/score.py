@@ -1,0 +1,86 @@
+"""The same scores for masks that another tool made."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxseg.config import Config
+from jaxseg.data.case import Record
+from jaxseg.data.labels import IGNORE
+from jaxseg.data.read import read_case, read_mask
+from jaxseg.data.restore import Prediction
+from jaxseg.data.scans import list_scans, stem
+from jaxseg.data.survey import survey
+from jaxseg.data.write import output_name
+from jaxseg.errors import JaxsegError, refuse
+from jaxseg.tasks.segmentation import score_masks
+from jaxseg.workflows.console import say
+from jaxseg.workflows.evaluate import Part, deliver
+from jaxseg.workflows.run_folder import require_unused
+
+
+def score(
+    masks: str | Path,
+    data: str | Path,
+    *,
+    split: Part | None = None,
+    out: str | Path | None = None,
+    tolerance: float | None = None,
+    classes: Sequence[str] = (),
+    patient_pattern: str | None = None,
+    ignore_label: int | None = None,
+) -> dict[str, Any]:
+    """Score a folder of masks, named as the images or their true masks, on the test split or else all cases."""
+    if out:
+        require_unused(Path(out))
+    if not Path(masks).is_dir():
+        raise JaxsegError(f"{masks} is not a folder. Give the folder of predicted masks.")
+    found = survey(str(data), masks=True, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label)
+    refuse(found.problems)
+    labels, split = found.labels, split or ("test" if found.part("test") else "all")
+    records = found.records if split == "all" else found.part(split)
+    if not records or labels is None:
+        raise JaxsegError(f"{data} has no {split} split. Use --split all.")
+    files = _pair(records, Path(masks))
+
+    def predictions() -> Iterator[Prediction]:
+        problems = []
+        for record, file in zip(records, files, strict=True):
+            case = read_case(record)
+            try:
+                predicted = labels.encode(read_mask(file, case), file)
+            except JaxsegError as error:
+                problems.append(str(error))
+            else:
+                yield Prediction(case, np.where(predicted == IGNORE, np.uint8(0), predicted))
+        refuse(problems)
+
+    note = f"Scoring {len(records)} cases of {'all the data' if split == 'all' else f'the {split} split'}."
+    say(note)
+    scores = score_masks(predictions(), labels, Config.tolerance if tolerance is None else tolerance)
+    return deliver(scores, out, f"{Path(masks).name} on {Path(data).name}", [note, *found.notes])
+
+
+def _pair(records: Sequence[Record], folder: Path) -> list[Path]:
+    """Each case's predicted mask: of the files with its stem, the one whose sub-folder fits best."""
+    by_stem = defaultdict(list)
+    for scan in list_scans(folder):
+        if scan.path.relative_to(folder).parts[:1] not in (("overlays",), ("probabilities",)):
+            by_stem[stem(scan.path)].append(scan.path)
+    problems, owners = [], {}
+    for record in records:
+        name = output_name(record)
+        candidates = by_stem[stem(name)] or by_stem[stem(record.mask or name)]
+        fits = [len(set(file.relative_to(folder).parts[:-1]) & set(name.parts[:-1])) for file in candidates]
+        best = [file for file, fit in zip(candidates, fits, strict=True) if fit == max(fits)]
+        if not best:
+            problems.append(f"{record.name} has no mask in {folder}. Add {name}, empty if nothing was found.")
+        elif len(best) > 1:
+            problems.append(f"{record.name} fits both {best[0]} and {best[1]}. Keep one, as {name}.")
+        elif owners.setdefault(best[0], record.name) != record.name:
+            problems.append(f"{best[0]} fits both {owners[best[0]]} and {record.name}. Add {name}.")
+    refuse(problems)
+    return list(owners)

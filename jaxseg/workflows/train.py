@@ -1,0 +1,98 @@
+"""A whole run: read, train, score and report."""
+
+import shlex
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jaxseg
+from jaxseg.config import Config
+from jaxseg.data.dataset import Dataset
+from jaxseg.data.listing import PARTS
+from jaxseg.errors import JaxsegError
+from jaxseg.evaluation.report import curves_section, write_report
+from jaxseg.files import write_csv, write_json
+from jaxseg.runtime import tune_process
+from jaxseg.tasks import model_file
+from jaxseg.training import checkpoints
+from jaxseg.workflows import run_folder
+from jaxseg.workflows.console import say, score_line
+from jaxseg.workflows.fit import best_epoch, fit
+from jaxseg.workflows.prepare import new_task, read_data, resolve
+from jaxseg.workflows.run_folder import CHECKPOINTS, METRICS, Run
+
+
+def train(config: Config | str | Path | None = None, **settings: Any) -> Run:
+    """Train a model, score its best epoch and write the report.
+
+    Args:
+        config: a `Config`, or a TOML file of one.
+        **settings: fields of `Config`, which override it.
+    """
+    tune_process()
+    if not isinstance(config, Config):
+        config = Config() if config is None else Config.from_file(config)
+    config = resolve(replace(config, **settings))
+    run = Run(Path(str(config.out)))
+    with run_folder.locked(run.folder):
+        resuming = config.resume and run.started
+        if resuming:
+            run_folder.require_same_settings(run, config)
+        else:
+            run_folder.require_unused(run.folder, "Continue it with --resume, or choose another --out.")
+        dataset = read_data(config)
+        if resuming:
+            run_folder.require_same_data(run, dataset)
+            if (run.folder / METRICS).exists() and run.config.settings() == config.settings():
+                say(f"{run.folder} is finished. A larger --epochs trains it further.")
+                return run
+        say(_describe(config, dataset), *dataset.notes)
+        # Frozen weights are in the model file alone, so a resumed run needs no other source of them.
+        has_epoch = checkpoints.exists(run.folder / CHECKPOINTS)
+        task = model_file.load(run.folder) if has_epoch else new_task(config, dataset)
+        how = f"Continue with: jaxseg train --resume --out {shlex.quote(str(run.folder))}"
+        try:
+            (run.folder / METRICS).unlink(missing_ok=True)
+            run_folder.record(run, config, dataset)
+            fit(run, config, task, dataset)
+            _finish(run, config, dataset)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(how) from None
+        except OSError as error:
+            raise JaxsegError(f"{run.folder} cannot be written: {error}\nFinished epochs are kept. {how}") from error
+    return run
+
+
+def _describe(config: Config, dataset: Dataset) -> str:
+    sizes = ", ".join(f"{len(dataset.part(part))} {part}" for part in PARTS)
+    return f"{config.model} on {config.data}: {sizes} cases."
+
+
+def _finish(run: Run, config: Config, dataset: Dataset) -> None:
+    """Score the saved model, just as `evaluate` would. metrics.json comes last, and marks the run finished."""
+    task, history = model_file.load(run.folder), run.history
+    scores = {
+        part: task.score(records, dataset.part("train"), tolerance=config.tolerance)
+        for part in ("val", "test")
+        if (records := dataset.part(part))
+    }
+    for part, scored in scores.items():
+        for name, rows in scored.tables.items():
+            write_csv(run.folder / "scores" / f"{part}_{name}.csv", rows)
+    best, shown = best_epoch(task, history), list(scores)[-1]
+    source = "the test split" if shown == "test" else "the validation split, which also chose the epoch"
+    report = write_report(
+        run.folder,
+        f"{config.model} on {'synthetic phantoms' if dataset.synthetic else Path(str(config.data)).name}",
+        [scores[shown].sections[0], curves_section(history), *scores[shown].sections[1:]],
+        notes=[f"Scores are those of epoch {best} of {len(history)}, on {source}.", *dataset.notes],
+        settings=config.settings() | {"jaxseg": jaxseg.__version__, "jax": version("jax"), "flax": version("flax")},
+    )
+    summaries = {part: scored.summary for part, scored in scores.items()}
+    write_json(run.folder / METRICS, {"best_epoch": best, **task.architecture.counts(), **summaries})
+    say(
+        f"Best epoch: {best}." + " The data are synthetic." * dataset.synthetic,
+        *(score_line(part, summary, task.headline) for part, summary in summaries.items()),
+        f"Report: {report}",
+    )
