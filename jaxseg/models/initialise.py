@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
+from jax.interpreters.partial_eval import dce_jaxpr
 from jax.typing import DTypeLike
 
 from jaxseg.errors import JaxsegError
@@ -69,12 +70,16 @@ def complete(architecture: Architecture, given: Variables, seed: int) -> Variabl
     """`given`, with everything it lacks drawn at random."""
     model, known = architecture.build(), flatten_dict(given)
 
-    @jax.jit
     def draw(key: jax.Array) -> Variables:
         flat = flatten_dict(model.init(key, jnp.asarray(architecture.blank)))
         return unflatten_dict({path: value for path, value in flat.items() if path not in known})
 
-    return merge(draw(jax.random.key(seed)), given)
+    # Step by step, each shape's sampler compiles once. One program for them all takes minutes on a deep net.
+    key = jax.random.key(seed)
+    program, shapes = jax.make_jaxpr(draw, return_shape=True)(key)
+    needed, _ = dce_jaxpr(program.jaxpr, [True] * len(program.out_avals), instantiate=True)
+    drawn = jax.core.eval_jaxpr(needed, program.consts, key)
+    return merge(jax.tree.unflatten(jax.tree.structure(shapes), drawn), given)
 
 
 def _encoders(architecture: Architecture) -> tuple[int, list[Any]]:

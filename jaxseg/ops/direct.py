@@ -19,6 +19,11 @@ def convolve(x: Array, kernel: Array, stride: int = 1, padding: Padding = "SAME"
     )
 
 
+def input_gradient(cotangent: Array, kernel: Array) -> Array:
+    """The gradient of a same-padded 3x3 convolution with respect to its input."""
+    return convolve(cotangent, kernel[::-1, ::-1].swapaxes(2, 3))
+
+
 def kernel_gradient(x: Array, cotangent: Array) -> Array:
     """The gradient of a same-padded 3x3 convolution with respect to its kernel."""
     kernel = jnp.zeros_like(x, shape=(3, 3, x.shape[3], cotangent.shape[3]))

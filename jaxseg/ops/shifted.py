@@ -17,7 +17,15 @@ def windows(x: Array, size: int, stride: int = 1, padding: Padding = "SAME", fil
     return [x[:, i : i + height : stride, j : j + width : stride] for i in range(size) for j in range(size)]
 
 
+def input_gradient(cotangent: Array, kernel: Array) -> Array:
+    """The gradient of a same-padded 3x3 convolution with respect to its input, without copying the kernel."""
+    taps = jnp.tensordot(cotangent, kernel.reshape(-1, kernel.shape[3]), (3, 1))
+    first, *rest = (windows(tap, 3)[8 - place] for place, tap in enumerate(jnp.split(taps, 9, axis=3)))
+    return sum(rest, first)
+
+
 def kernel_gradient(x: Array, cotangent: Array) -> Array:
     """The gradient of a same-padded 3x3 convolution with respect to its kernel, as one matrix product."""
     copies = jnp.stack([window.transpose(3, 0, 1, 2) for window in windows(x, 3)])
-    return jnp.tensordot(copies, cotangent, 3).reshape(3, 3, x.shape[3], cotangent.shape[3])
+    gradient = copies.reshape(9 * x.shape[3], -1) @ cotangent.reshape(-1, cotangent.shape[3])
+    return gradient.reshape(3, 3, x.shape[3], -1)

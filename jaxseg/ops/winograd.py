@@ -30,12 +30,22 @@ _OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0]
 
 def convolve(x: Array, kernel: Array) -> Array:
     """(N, H, W, C) and (3, 3, C, K) -> (N, H, W, K), with same padding."""
+    return _apply(x, _transform(_KERNEL, kernel), contract=1)
+
+
+def input_gradient(cotangent: Array, kernel: Array) -> Array:
+    """(N, H, W, K) and (3, 3, C, K) -> (N, H, W, C): the convolution with the kernel turned round."""
+    return _apply(cotangent, _transform(_KERNEL[:, ::-1], kernel), contract=2)
+
+
+def _apply(x: Array, weights: Array, contract: int) -> Array:
+    """Convolve with a transformed kernel (36, C, K), whose axis `contract` meets the channels of `x`."""
     batch, height, width, _ = x.shape
-    strips, rows = _plan_strips(x, kernel.shape[3])
-    weights = _both_axes(_KERNEL, kernel).reshape(PATCH**2, *kernel.shape[2:])
+    outputs = weights.shape[3 - contract]
+    strips, rows = _plan_strips(x, outputs)
 
     def write_strip(strip: Array | int, out: Array) -> Array:
-        y = _to_tiles(x, _INPUT, strip, rows) @ weights
+        y = lax.dot_general(_to_tiles(x, _INPUT, strip, rows), weights, (((2,), (contract,)), ((0,), (0,))))
         y = y.reshape(PATCH, PATCH, batch, rows, -1, y.shape[-1])
         y = _mix(_OUTPUT, jnp.unstack(y, axis=1), axis=4)
         y = _mix(_OUTPUT, jnp.unstack(y), axis=2).reshape(batch, rows * TILE, -1, y.shape[-1])
@@ -43,7 +53,7 @@ def convolve(x: Array, kernel: Array) -> Array:
             out, y[:, :, :width], strip * rows * TILE, 1, allow_negative_indices=False
         )
 
-    out = jnp.zeros_like(x, shape=(batch, strips * rows * TILE, width, kernel.shape[3]))
+    out = jnp.zeros_like(x, shape=(batch, strips * rows * TILE, width, outputs))
     return _over_strips(strips, write_strip, out)[:, :height]
 
 
@@ -51,8 +61,8 @@ def kernel_gradient(x: Array, cotangent: Array) -> Array:
     """(N, H, W, C) and (N, H, W, K) -> (3, 3, C, K)."""
     inputs, outputs = x.shape[3], cotangent.shape[3]
     strips, rows = _plan_strips(x, outputs)
-    # XLA copies the left operand to transpose it, so the narrower one goes there.
-    swap = outputs < inputs
+    # Thin products are up to twice as fast with the narrower operand on the left.
+    swap = outputs < inputs <= 128
 
     def add_strip(strip: Array | int, total: Array) -> Array:
         pair = _to_tiles(x, _INPUT, strip, rows), _to_tiles(cotangent, _OUTPUT.T, strip, rows)
@@ -60,7 +70,7 @@ def kernel_gradient(x: Array, cotangent: Array) -> Array:
 
     shape = (outputs, inputs) if swap else (inputs, outputs)
     total = _over_strips(strips, add_strip, jnp.zeros_like(x, shape=(PATCH**2, *shape)))
-    gradient = _both_axes(_KERNEL.T, total.reshape(PATCH, PATCH, *shape))
+    gradient = _transform(_KERNEL.T, total).reshape(3, 3, *shape)
     return gradient.swapaxes(2, 3) if swap else gradient
 
 
@@ -101,8 +111,10 @@ def _tile_column(x: Array, offset: int) -> Array:
     return lax.pad(inside, jnp.zeros((), x.dtype), edges)
 
 
-def _both_axes(matrix: np.ndarray, x: Array) -> Array:
-    return _mix(matrix, jnp.unstack(_mix(matrix, jnp.unstack(x), axis=0), axis=1), axis=1)
+def _transform(matrix: np.ndarray, kernel: Array) -> Array:
+    """Apply `matrix` along both spatial axes of a kernel (..., C, K), as one product: (places, C, K)."""
+    both = jnp.asarray(np.kron(matrix, matrix), kernel.dtype)
+    return (both @ kernel.reshape(both.shape[1], -1)).reshape(-1, *kernel.shape[-2:])
 
 
 def _mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:

@@ -37,6 +37,8 @@ class Lanes:
 
     def each(self, function: Callable[..., Any], inputs: Any, outputs: Any) -> Callable[..., Any]:
         """Run `function` on every lane. `inputs` and `outputs` say which values are SPLIT and which WHOLE."""
+        if len(self.devices) == 1:  # summing gradients over one lane would still copy them
+            return function
         return jax.shard_map(function, mesh=self._mesh, in_specs=inputs, out_specs=outputs)
 
     def copy(self, tree: Any) -> Any:

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxseg.models import Model, Variables
 from jaxseg.models.base import Features, merge
-from jaxseg.ops import BATCH_AXIS
+from jaxseg.ops.norm import batch_axes
 
 
 class Batch(NamedTuple):
@@ -43,14 +43,14 @@ def train_step(
             variables, batch.images, train=True, features=batch.features, mutable=["batch_stats"]
         )
         measures = measure(logits, batch)
-        loss, weight = jax.lax.psum((measures["loss"].sum(), measures["weight"].sum()), BATCH_AXIS)
+        loss, weight = jax.lax.psum((measures["loss"].sum(), measures["weight"].sum()), batch_axes())
         return loss / weight.clip(min=1e-6), (model.partition(changed)[0], measures)
 
     params = state.variables["params"]
     gradients, (statistics, measures) = jax.grad(objective, has_aux=True)(params)
     updates, optimiser_state = optimiser.update(gradients, state.optimiser, params)
     # Layers from other libraries keep statistics for each lane.
-    statistics = jax.tree.map(_mean_over_lanes, statistics)
+    statistics = jax.lax.pmean(statistics, batch_axes())
     return State({"params": optax.apply_updates(params, updates), **statistics}, optimiser_state), measures
 
 
@@ -62,7 +62,3 @@ def encode_step(model: Model, levels: tuple[int, ...], frozen: Variables, images
     """Some of the frozen encoders' outputs. What only the others need is never computed."""
     features = model.apply(frozen, images, method="encode", mutable=False)
     return {level: features[level] for level in levels}
-
-
-def _mean_over_lanes(x: Array) -> Array:
-    return jax.lax.pmean(x, BATCH_AXIS)
