@@ -1,3 +1,16 @@
 import jax
+import pytest
+
+import jaxseg
+from jaxseg.encoders import ENCODERS
+from tests.tiny import Tiny
 
 jax.config.update("jax_num_cpu_devices", 2)
+
+
+@pytest.fixture(scope="module")
+def tiny():
+    """unet_tiny, ae_tiny and clf_tiny exist for the length of a test module."""
+    jaxseg.register_encoder("tiny", Tiny)
+    yield
+    del ENCODERS["tiny"]

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxseg.ops import BatchNorm
+
 
 def fuse(maps: Sequence[Array]) -> Array:
     """Paper B's concatenated layer: every map (N, h, w, c) flattened, side by side."""
@@ -30,12 +32,13 @@ class ReconstructionHead(nn.Module):
 
 
 class ClassHead(nn.Module):
-    """A linear classifier on the fused features, each encoder's standardised so that none drowns another."""
+    """A linear classifier on the fused channels, each averaged over its map and standardised."""
 
     classes: int
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(self, maps: Sequence[Array], *, train: bool = False) -> Array:
-        x = fuse([nn.standardize(x, axis=(1, 2, 3)) for x in maps])
+        x = fuse([x.mean((1, 2)) for x in maps])
+        x = BatchNorm(epsilon=1e-3, dtype=self.dtype, name="norm")(x, train=train)
         return nn.Dense(self.classes, dtype=self.dtype, kernel_init=nn.initializers.zeros, name="classes")(x)

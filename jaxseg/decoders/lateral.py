@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxseg.ops import Conv, batch_norm, conv2d, upsample
+from jaxseg.ops import BatchNorm, Conv, conv2d, upsample
 
 _GLOROT = nn.initializers.glorot_uniform()
 # A folded level passes down nine columns for each that it receives; past this the plain path is cheaper.
@@ -36,7 +36,7 @@ class LateralDecoder(nn.Module):
         laterals = []
         for level, (stride, width) in enumerate(zip(self.strides, (32, 64, 128, 256), strict=True), start=1):
             x = conv(f"lateral{level}", width)(features[stride])
-            x = batch_norm(x, train=train, name=f"norm{level}", dtype=self.dtype, epsilon=1e-3)
+            x = BatchNorm(epsilon=1e-3, dtype=self.dtype, name=f"norm{level}")(x, train=train)
             laterals.append(nn.relu(x))
         ups = [conv(f"up{level}", width) for level, width in enumerate((96, 128, 128), start=1)]
         head = conv("head", self.outputs, size=1)

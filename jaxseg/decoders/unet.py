@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxseg.ops import Conv, batch_norm, upsample
+from jaxseg.ops import BatchNorm, Conv, upsample
 
 
 class UNetDecoder(nn.Module):
@@ -43,7 +43,7 @@ class UNetDecoder(nn.Module):
                 name = f"stride{stride}_conv{index}"
                 x = Conv(self.width * stride, use_bias=not self.norm, dtype=self.dtype, name=name)(x)
                 if self.norm:
-                    x = batch_norm(x, train=train, name=f"stride{stride}_norm{index}", dtype=self.dtype)
+                    x = BatchNorm(dtype=self.dtype, name=f"stride{stride}_norm{index}")(x, train=train)
                 x = nn.relu(x)
         if self.original:
             x = nn.relu(Conv(max(self.outputs, 2), dtype=self.dtype, name="neck")(x))

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxseg.errors import JaxsegError, saying
-from jaxseg.ops import Conv, batch_norm
+from jaxseg.ops import BatchNorm, Conv
 
 # A convolution that no ReLU follows needs half the variance of the usual He initialisation.
 LINEAR_INIT = nn.initializers.lecun_normal()
@@ -40,7 +40,7 @@ class Stage(nn.Module):
     @nn.nowrap
     def norm(self, name: str, x: Array, *, scale: float = 1.0, epsilon: float = 1e-5) -> Array:
         """Apply a new batch normalisation whose learnt scale starts at `scale`."""
-        return batch_norm(x, train=self.train, name=name, dtype=self.dtype, epsilon=epsilon, scale=scale)
+        return BatchNorm(epsilon, scale=scale, dtype=self.dtype, name=name)(x, train=self.train)
 
 
 class Encoder(nn.Module):

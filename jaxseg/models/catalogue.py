@@ -42,7 +42,7 @@ _PAPER_A = {
     "frozen": 0,
 }
 _PAPER_B = _PAPER_A | {"size": 100, "epochs": 20, "batch_size": 2}
-_PROBE = _PAPER_B | {"batch_size": 16, "weights": "imagenet", "frozen": "all"}
+_PROBE = _PAPER_B | {"size": 224, "batch_size": 16, "weights": "imagenet", "frozen": "all"}
 _DSC_HEAD = partial(ReconstructionHead, (120, 500, 500))
 
 
@@ -87,7 +87,7 @@ def catalogue() -> dict[str, Entry]:
             f"ae_{name}": Entry("reconstruction", parts[name], _DSC_HEAD, _PAPER_B | {"learning_rate": 1e-5})
             for name in parts
         },
-        "clf_dsc": Entry("classification", dsc, ClassHead, _PROBE),
+        "clf_dsc": Entry("classification", dsc, ClassHead, _PROBE | {"size": 100}),
         "clf_dic": Entry("classification", dic, ClassHead, _PROBE | {"size": 200}),
         **{f"clf_{name}": Entry("classification", parts[name], ClassHead, _PROBE | start(name)) for name in parts},
     }

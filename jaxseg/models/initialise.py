@@ -61,7 +61,7 @@ def with_earlier(
     given = unflatten_dict(
         {(path[0], scopes[path[1]], *path[2:]): value for path, value in flat.items() if path[1] in scopes}
     )
-    fits = earlier.size == architecture.size or architecture.entry.task == "segmentation"
+    fits = earlier.size == architecture.size or architecture.entry.task != "reconstruction"
     whole = earlier.name == architecture.name and same_classes and fits
     return replace(architecture, normalisations=earlier.normalisations), variables if whole else given
 

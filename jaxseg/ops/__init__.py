@@ -2,7 +2,7 @@
 
 from jaxseg.ops.conv import conv2d, plain_forms
 from jaxseg.ops.layers import Conv
-from jaxseg.ops.norm import BATCH_AXIS, batch_norm
+from jaxseg.ops.norm import BATCH_AXIS, BatchNorm
 from jaxseg.ops.resample import avg_pool, max_pool, upsample
 
-__all__ = ["BATCH_AXIS", "Conv", "avg_pool", "batch_norm", "conv2d", "max_pool", "plain_forms", "upsample"]
+__all__ = ["BATCH_AXIS", "BatchNorm", "Conv", "avg_pool", "conv2d", "max_pool", "plain_forms", "upsample"]

@@ -12,7 +12,7 @@ from jaxseg.errors import JaxsegError
 from jaxseg.ops import Conv, conv2d, direct, plain_forms, shifted, winograd
 from tests.arrays import assert_close, normal
 
-X, KERNEL = normal(2, 13, 11, 32), normal(3, 3, 32, 33) / 17
+X, KERNEL = normal(2, 19, 14, 32), normal(3, 3, 32, 33) / 17
 
 
 def energy(conv):
@@ -23,7 +23,7 @@ def gradient(conv):
     return jax.grad(energy(conv), (0, 1))
 
 
-@settings(max_examples=8, derandomize=True, deadline=None)
+@settings(max_examples=6, derandomize=True, deadline=None)
 @given(st.tuples(st.integers(1, 3), st.integers(1, 70), st.integers(1, 70), st.integers(1, 5), st.integers(1, 5)))
 def test_fast_forms_match_at_any_shape(shape):
     *pixels, inputs, outputs = shape
@@ -31,6 +31,7 @@ def test_fast_forms_match_at_any_shape(shape):
     assert_close(jax.jit(winograd.convolve)(x, kernel), direct.convolve(x, kernel))
     for form in (winograd, shifted):
         assert_close(jax.jit(form.kernel_gradient)(x, cotangent), direct.kernel_gradient(x, cotangent))
+        assert_close(jax.jit(form.input_gradient)(cotangent, kernel), direct.input_gradient(cotangent, kernel))
 
 
 def test_strips_that_overhang_the_map_match():
@@ -127,5 +128,5 @@ def test_the_layer_loads_flax_parameters():
 
 
 def test_a_wrong_shape_is_explained():
-    with pytest.raises(JaxsegError, match=r"not \(2, 13, 11, 32\) and \(3, 3, 4, 4\)"):
+    with pytest.raises(JaxsegError, match=r"not \(2, 19, 14, 32\) and \(3, 3, 4, 4\)"):
         conv2d(X, normal(3, 3, 4, 4))

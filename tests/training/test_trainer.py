@@ -1,0 +1,80 @@
+from contextlib import ExitStack
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+from jaxseg.data.dataset import open_dataset
+from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.data.store import SliceStore
+from jaxseg.models import Architecture
+from jaxseg.tasks import Segmentation
+from jaxseg.training.lanes import Lanes
+from jaxseg.training.trainer import Samples, Trainer
+from tests.arrays import assert_close, random_like
+from tests.tiny import patients
+
+pytestmark = pytest.mark.usefixtures("tiny")
+
+
+@pytest.fixture
+def trainer(tmp_path):
+    dataset, preprocessing = open_dataset(patients(tmp_path), masks=True), Preprocessing(16)
+
+    def make(frozen, **options):
+        architecture = Architecture.of("unet_tiny", size=16, frozen=frozen)
+        task = Segmentation(architecture, random_like(architecture.shapes()), preprocessing, dataset.labels)
+        return Trainer(task.model, task.variables, task.measure, optax.sgd(0.1), train, val, batch_size=4, **options)
+
+    with ExitStack() as stores:
+        train, val = (
+            Samples(stores.enter_context(SliceStore.build(records, preprocessing, dataset.labels)), np.zeros(0))
+            for records in (dataset.part("train")[:-2], dataset.part("val"))
+        )
+        yield make
+
+
+def two_epochs(trainer):
+    measures = [(trainer.train(epoch), trainer.validate()) for epoch in (1, 2)]
+    return jax.device_get(trainer.variables), measures
+
+
+def test_no_result_depends_on_how_much_is_cached(trainer):
+    trainers = [trainer("all", cache_bytes=budget) for budget in (0, 30_000, 100_000, 1e9)]
+    shares = [one.cache.share for one in trainers]
+    assert 0 == shares[0] < shares[1] < shares[2] < shares[3] == 1
+    assert trainers[1].cache.bytes <= 30_000 and trainers[2].cache.bytes <= 100_000
+    uncached, *others = map(two_epochs, trainers)
+    for other in others:
+        jax.tree.map(np.testing.assert_array_equal, other, uncached)
+
+
+def test_a_full_cache_spares_the_encoder(trainer, monkeypatch):
+    cached = trainer("all", cache_bytes=1e9)
+    cached.train(1)
+    monkeypatch.setattr(cached.cache, "_encoder", lambda _: pytest.fail("The encoder ran again."))
+    assert len(cached.train(2)["loss"]) == 22
+
+
+def test_frozen_stages_stay_bit_identical_and_have_no_optimiser_state(trainer):
+    partly = trainer(1)
+    before, (after, _) = jax.device_get(partly.variables), two_epochs(partly)
+    assert list(partly.state.variables["params"]["encoder"]) == ["stage2"]
+    for collection in ("params", "batch_stats"):
+        same = jax.tree.map(np.array_equal, before[collection]["encoder"], after[collection]["encoder"])
+        assert all(jax.tree.leaves(same["stage1"])) and not any(jax.tree.leaves(same["stage2"]))
+
+
+def test_two_lanes_train_as_one_does(trainer, monkeypatch):
+    assert len(Lanes.choose(4, 16, 5_000).devices) == 2
+    two = two_epochs(trainer(0))
+    monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices()[:1]))
+    assert_close(two, two_epochs(trainer(0)), 2e-3)
+
+
+def test_the_state_is_donated(trainer):
+    one = trainer("all")
+    before = one.state
+    one.train(1)
+    assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before))
