@@ -2,7 +2,8 @@
 
 Each 6x6 patch of the input becomes 36 values, which meet the transformed kernel in 36 matrix products:
 a quarter of the direct form's multiplications. The transformed patches are 2.25 times the input, so a large
-map goes through in strips of rows that stay in the processor's cache.
+map goes through in strips of rows that stay in the processor's cache. A wide layer's transformed kernel would
+not fit there either, so it takes longer strips, one of the six rows of the patch at a time.
 """
 
 import math
@@ -15,6 +16,7 @@ from jax import Array, lax
 TILE = 4
 PATCH = TILE + 2
 STRIP_TILES = 256
+_WIDE = 256
 
 _INPUT = np.array([
     [4, 0, -5, 0, 1, 0],
@@ -30,28 +32,37 @@ _OUTPUT = np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0]
 
 def convolve(x: Array, kernel: Array) -> Array:
     """(N, H, W, C) and (3, 3, C, K) -> (N, H, W, K), with same padding."""
-    return _apply(x, _transform(_KERNEL, kernel), contract=1)
+    return _apply(x, kernel, _KERNEL, contract=1)
 
 
 def input_gradient(cotangent: Array, kernel: Array) -> Array:
     """(N, H, W, K) and (3, 3, C, K) -> (N, H, W, C): the convolution with the kernel turned round."""
-    return _apply(cotangent, _transform(_KERNEL[:, ::-1], kernel), contract=2)
+    return _apply(cotangent, kernel, _KERNEL[:, ::-1], contract=2)
 
 
-def _apply(x: Array, weights: Array, contract: int) -> Array:
-    """Convolve with a transformed kernel (36, C, K), whose axis `contract` meets the channels of `x`."""
-    batch, height, width, _ = x.shape
-    outputs = weights.shape[3 - contract]
+def _apply(x: Array, kernel: Array, transform: np.ndarray, contract: int) -> Array:
+    """Convolve with a kernel whose axis `contract`, once it is (36, C, K), meets the channels of `x`."""
+    batch, height, width, inputs = x.shape
+    outputs = kernel.shape[4 - contract]
     strips, rows = _plan_strips(x, outputs)
+    places = jnp.asarray(np.kron(transform, transform), x.dtype)
+    weights = _transform(places, kernel)
+
+    def along_columns(x: Array, weights: Array) -> Array:
+        y = lax.dot_general(_mix_columns(_INPUT, x), weights, (((2,), (contract,)), ((0,), (0,))))
+        return _mix(_OUTPUT, jnp.unstack(y.reshape(len(x), PATCH, batch, rows, -1, outputs), axis=1), axis=4)
+
+    def patch_row(row: tuple[Array, Array]) -> Array:
+        return along_columns(row[0][None], _transform(row[1], kernel))[0]
 
     def write_strip(strip: Array | int, out: Array) -> Array:
-        y = lax.dot_general(_to_tiles(x, _INPUT, strip, rows), weights, (((2,), (contract,)), ((0,), (0,))))
-        y = y.reshape(PATCH, PATCH, batch, rows, -1, y.shape[-1])
-        y = _mix(_OUTPUT, jnp.unstack(y, axis=1), axis=4)
-        y = _mix(_OUTPUT, jnp.unstack(y), axis=2).reshape(batch, rows * TILE, -1, y.shape[-1])
-        return lax.dynamic_update_slice_in_dim(
-            out, y[:, :, :width], strip * rows * TILE, 1, allow_negative_indices=False
-        )
+        y = _mix_rows(_INPUT, x, strip, rows)
+        if min(inputs, outputs) >= _WIDE:
+            y = lax.map(patch_row, (y, places.reshape(PATCH, PATCH, -1)))
+        else:
+            y = along_columns(y, weights)
+        y = _mix(_OUTPUT, jnp.unstack(y), axis=2).reshape(batch, rows * TILE, -1, outputs)[:, :, :width]
+        return lax.dynamic_update_slice_in_dim(out, y, strip * rows * TILE, 1, allow_negative_indices=False)
 
     out = jnp.zeros_like(x, shape=(batch, strips * rows * TILE, width, outputs))
     return _over_strips(strips, write_strip, out)[:, :height]
@@ -65,12 +76,12 @@ def kernel_gradient(x: Array, cotangent: Array) -> Array:
     swap = outputs < inputs <= 128
 
     def add_strip(strip: Array | int, total: Array) -> Array:
-        pair = _to_tiles(x, _INPUT, strip, rows), _to_tiles(cotangent, _OUTPUT.T, strip, rows)
+        pair = [_mix_columns(m, _mix_rows(m, a, strip, rows)) for m, a in ((_INPUT, x), (_OUTPUT.T, cotangent))]
         return total + lax.dot_general(*(pair[::-1] if swap else pair), (((1,), (1,)), ((0,), (0,))))
 
     shape = (outputs, inputs) if swap else (inputs, outputs)
     total = _over_strips(strips, add_strip, jnp.zeros_like(x, shape=(PATCH**2, *shape)))
-    gradient = _transform(_KERNEL.T, total).reshape(3, 3, *shape)
+    gradient = _transform(jnp.asarray(np.kron(_KERNEL, _KERNEL).T, x.dtype), total).reshape(3, 3, *shape)
     return gradient.swapaxes(2, 3) if swap else gradient
 
 
@@ -78,8 +89,7 @@ def _plan_strips(x: Array, outputs: int) -> tuple[int, int]:
     """How many strips, and how many rows of tiles in each. The batch stays whole, so it can be sharded."""
     batch, height, width, inputs = x.shape
     tile_rows, tiles_per_row = math.ceil(height / TILE), batch * math.ceil(width / TILE)
-    # Every strip reads the whole transformed kernel, so wide layers need long strips to repay that.
-    tiles = max(STRIP_TILES, 2 * min(inputs, outputs))
+    tiles = STRIP_TILES * (PATCH if min(inputs, outputs) >= _WIDE else 1)
     strips = math.ceil(tile_rows / math.ceil(tiles / tiles_per_row))
     return strips, math.ceil(tile_rows / strips)
 
@@ -88,18 +98,23 @@ def _over_strips(strips: int, step: Callable[[Array | int, Array], Array], start
     return step(0, start) if strips == 1 else lax.fori_loop(0, strips, step, start)
 
 
-def _to_tiles(x: Array, matrix: np.ndarray, strip: Array | int, rows: int) -> Array:
-    """One strip's patches, transformed along both axes: (36, tiles, C). Outside the map lie zeros."""
-    span = matrix.shape[1]
-    offsets = np.arange(span) - (span - TILE) // 2
+def _mix_rows(matrix: np.ndarray, x: Array, strip: Array | int, rows: int) -> Array:
+    """Transform one strip's patches down their columns: (6, N, rows, W, C). Outside the map lie zeros."""
     tops = (strip * rows + jnp.arange(rows)) * TILE
-    x = _mix(
-        matrix,
-        [x.at[:, tops + i].get(mode="fill", fill_value=0, wrap_negative_indices=False) for i in offsets.tolist()],
-        axis=0,
-    )
-    x = _mix(matrix, [_tile_column(x, j) for j in offsets.tolist()], axis=1)
-    return x.reshape(PATCH**2, -1, x.shape[-1])
+    parts = [x.at[:, tops + i].get(mode="fill", fill_value=0, wrap_negative_indices=False) for i in _offsets(matrix)]
+    return _mix(matrix, parts, axis=0)
+
+
+def _mix_columns(matrix: np.ndarray, x: Array) -> Array:
+    """Finish the transform along the rows: (some of 6, N, rows, W, C) -> (6 places for each, tiles, C)."""
+    x = _mix(matrix, [_tile_column(x, j) for j in _offsets(matrix)], axis=1)
+    return x.reshape(len(x) * PATCH, -1, x.shape[-1])
+
+
+def _offsets(matrix: np.ndarray) -> range:
+    """The pixels that a transform takes, counted from the start of their tile."""
+    margin = (matrix.shape[1] - TILE) // 2
+    return range(-margin, TILE + margin)
 
 
 def _tile_column(x: Array, offset: int) -> Array:
@@ -111,10 +126,9 @@ def _tile_column(x: Array, offset: int) -> Array:
     return lax.pad(inside, jnp.zeros((), x.dtype), edges)
 
 
-def _transform(matrix: np.ndarray, kernel: Array) -> Array:
-    """Apply `matrix` along both spatial axes of a kernel (..., C, K), as one product: (places, C, K)."""
-    both = jnp.asarray(np.kron(matrix, matrix), kernel.dtype)
-    return (both @ kernel.reshape(both.shape[1], -1)).reshape(-1, *kernel.shape[-2:])
+def _transform(places: Array, kernel: Array) -> Array:
+    """Mix the spatial places of a kernel (..., C, K), as one product: (len(places), C, K)."""
+    return (places @ kernel.reshape(places.shape[1], -1)).reshape(-1, *kernel.shape[-2:])
 
 
 def _mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:

@@ -40,6 +40,11 @@ def test_strips_that_overhang_the_map_match():
     assert_close(jax.jit(gradient(conv2d))(x, KERNEL), gradient(direct.convolve)(x, KERNEL))
 
 
+def test_wide_layers_match():
+    x, kernel = normal(1, 23, 25, 256), normal(3, 3, 256, 257) / 48
+    assert_close(jax.jit(gradient(conv2d))(x, kernel), gradient(direct.convolve)(x, kernel))
+
+
 TRANSFORMS = {
     "value": lambda conv: conv,
     "grad": gradient,

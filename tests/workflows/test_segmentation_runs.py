@@ -69,7 +69,7 @@ def test_evaluate_predict_and_score_agree_with_it(run, data, tmp_path):
 
 def test_evaluate_leaves_out_what_the_run_has_met(run, data, tmp_path):
     trained = next(row for row in read_csv(run.folder / "split.csv") if row["split"] == "train")
-    for name, seed in {"renamed/a": int(trained["name"][:-4].split("/")[1]), f"{trained['patient']}/new": 900}.items():
+    for name, seed in {"p77/a": int(trained["name"][:-4].split("/")[1]), f"{trained['patient']}/new": 900}.items():
         for suffix, array in zip(("", "_mask"), scan(seed, VALUES), strict=True):
             save(tmp_path / f"{name}{suffix}.png", array)
     with pytest.raises(JaxsegError, match="trained or validated on every case"):
