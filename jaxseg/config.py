@@ -12,6 +12,7 @@ import tomli_w
 
 from jaxseg.errors import JaxsegError, refuse, unknown
 
+SAVED_AS = "config.toml"
 _NOT_SAVED = ("out", "resume")
 _LARGEST_SIZE = 4096
 
@@ -111,7 +112,8 @@ class Config(SplitOptions, _Essentials):
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any], source: object) -> "Config":
         kinds = {field.name: field.type for field in fields(cls)}
-        converted, problems = {}, []
+        converted: dict[str, Any] = {}
+        problems = []
         for name, value in settings.items():
             if name not in kinds:
                 problems.append(f"{source}: {unknown('setting', name, kinds)}")
@@ -129,6 +131,13 @@ class Config(SplitOptions, _Essentials):
 
     def to_toml(self) -> str:
         return tomli_w.dumps(msgspec.to_builtins(self.settings(), enc_hook=str))
+
+
+def starting_point(file: str | Path | None, out: str | Path | None, resume: bool) -> Config:
+    """What further settings override: a config file, or else the config of the run being resumed."""
+    if not file and resume and out and (saved := Path(out).expanduser() / SAVED_AS).exists():
+        file = saved
+    return Config.from_file(file) if file else Config()
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import tyro
 
 import jaxseg
 from jaxseg.cli.commands import COMMANDS, Train
-from jaxseg.config import Config
+from jaxseg.config import Config, starting_point
 from jaxseg.errors import JaxsegError, unknown
 
 
@@ -53,17 +53,15 @@ def _parse(arguments: list[str]) -> Any:
 
 
 def _saved_settings(flags: list[str]) -> Config:
-    """What the flags override: the --config file, or else the config of the run being resumed."""
+    """The defaults of the other flags depend on these three, so they are read first."""
     parser = argparse.ArgumentParser("jaxseg train", add_help=False, allow_abbrev=False)
     parser.add_argument("--config", type=Path)
     parser.add_argument("--out", type=Path)
     parser.add_argument("--resume", action="store_true")
     known, _ = parser.parse_known_args(flags)
-    if not known.config and known.resume and known.out and (known.out / "config.toml").exists():
-        known.config = known.out / "config.toml"
-    return Config.from_file(known.config) if known.config else Config()
+    return starting_point(known.config, known.out, known.resume)
 
 
 def _overview() -> str:
-    lines = [f"  {name:10}{command.__doc__.partition('. ')[0].rstrip('.')}" for name, command in COMMANDS.items()]
+    lines = [f"  {name:10}{str(command.__doc__).partition('. ')[0].rstrip('.')}" for name, command in COMMANDS.items()]
     return "\n".join(["usage: jaxseg COMMAND [--help]", "", *lines])

@@ -1,7 +1,7 @@
 """Each command's flags, and the function it calls. Nothing heavy is imported until one runs."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -91,7 +91,7 @@ class Check(SplitOptions):
     """The contact sheet's PNG file or folder. By default, a new file under runs/."""
 
     def __call__(self) -> None:
-        result = jaxseg.check(**vars(self) | {"out": self.out or new_path("check").with_suffix(".png")})
+        result = jaxseg.check(**vars(replace(self, out=self.out or new_path("check").with_suffix(".png"))))
         print(result.text)
         if result.problems:
             raise JaxsegError(f"{self.source} has {len(result.problems)} problem(s), listed above.")

@@ -1,6 +1,6 @@
 """A data set that is ready to train on: read, free of problems, and split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from jaxseg.data.listing import counted
@@ -15,6 +15,8 @@ __all__ = ["Dataset", "Survey", "open_dataset", "survey", "with_split"]
 class Dataset(Survey):
     """A survey without problems, whose records each lie in train, val or test."""
 
+    split_supplied: bool
+
 
 def open_dataset(
     source: str,
@@ -25,24 +27,21 @@ def open_dataset(
     ignore_label: int | None = None,
     allow_leaks: bool = False,
     seed: int = 0,
-    split: Mapping[str, str] | None = None,
 ) -> Dataset:
     """Read and split a folder, a manifest, "tfds:NAME", "brain-tumor-cheng" or "demo".
 
-    `masks` requires masks or ignores them. `split` gives each case's part by name, in place of the supplied
-    or drawn one. All problems are refused at once.
+    `masks` requires masks or ignores them. All problems are refused at once.
     """
     found = survey(source, masks=masks, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label)
-    found = with_split(found, seed=seed, allow_leaks=allow_leaks, split=split)
+    supplied = any(record.split for record in found.records)
+    found = with_split(found, seed=seed, allow_leaks=allow_leaks)
     refuse(found.problems)
-    return Dataset(**vars(found))
+    return Dataset(**vars(found), split_supplied=supplied)
 
 
-def with_split(
-    found: Survey, *, seed: int = 0, allow_leaks: bool = False, split: Mapping[str, str] | None = None
-) -> Survey:
+def with_split(found: Survey, *, seed: int = 0, allow_leaks: bool = False) -> Survey:
     """The survey with every case in a part, or with its problems. Too few patients are refused."""
-    records = found.records if split is None else [replace(r, split=split.get(r.name, "")) for r in found.records]
+    records = found.records
     leaked = leaks(records, found.digests)
     problems = found.problems + unplaced(records) + ([] if allow_leaks else leaked)
     if problems:  # a split of what is left would only add misleading problems

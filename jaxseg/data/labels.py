@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,13 +72,6 @@ class LabelMap:
         """The user's value for each class. Colours add a last axis of red, green and blue."""
         table = as_pixels(self.values)
         return (table if table.shape[1] == 3 else table[:, 0])[classes]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "LabelMap":
-        return cls(tuple(saved["values"]), saved["ignore"], saved["fringe"], tuple(saved["titles"]))
 
 
 def fit_labels(summaries: Iterable[CaseSummary], ignore: int | None = None) -> tuple[LabelMap, list[str]]:

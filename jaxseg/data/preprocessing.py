@@ -1,9 +1,8 @@
 """What is done to a case before a model sees it: decided from the training set, saved with the model."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -98,13 +97,6 @@ class Preprocessing:
                 "Give the channels it was trained on, in the same order."
             )
         return pixels
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Preprocessing":
-        return cls(**{**saved, "scalings": tuple(Scaling(**rule) for rule in saved["scalings"])})
 
 
 def as_float(plane: np.ndarray) -> np.ndarray:

@@ -45,13 +45,14 @@ def write_mask(path: Path, classes: np.ndarray, case: Case, labels: LabelMap) ->
     _write(path, labels.decode(classes).reshape(*classes.shape, -1), case)
 
 
-def write_map(path: Path, values: np.ndarray, case: Case) -> Path:
-    """Write floats (D, H, W, K), such as probabilities, and return the file's path.
+def map_name(path: Path, channels: int) -> Path:
+    """A PNG has room for one or three channels; other counts go to a float TIFF."""
+    return path.with_suffix(".tif") if suffix(path) == ".png" and channels not in (1, 3) else path
 
-    A PNG holds [0, 1] as 0 to 255. It has room for one or three channels; other counts go to a float TIFF.
-    """
-    if suffix(path) == ".png" and values.shape[-1] not in (1, 3):
-        path = path.with_suffix(".tif")
+
+def write_map(path: Path, values: np.ndarray, case: Case) -> Path:
+    """Write floats (D, H, W, K), such as probabilities, and return the file's path. A PNG's 255 is 1."""
+    path = map_name(path, values.shape[-1])
     if suffix(path) == ".png":
         _write(path, np.rint(values.clip(0, 1) * 255).astype(np.uint8), case)
     else:

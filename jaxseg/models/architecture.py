@@ -49,12 +49,17 @@ class Architecture:
     def entry(self) -> Entry:
         return entry(self.name)
 
+    @property
+    def outputs(self) -> int:
+        """A segmenter's logits at each pixel: two classes need only one."""
+        return 1 if self.classes == 2 else self.classes
+
     def build(self, dtype: DTypeLike = jnp.float32) -> Model:
         task, parts, top = self.entry.task, self.entry.parts, self.entry.top
         if task != "reconstruction" and self.classes < 2:
             raise JaxsegError(f"{self.name} needs at least 2 classes, not {self.classes}.")
         if task == "segmentation":
-            decoder = top(outputs=1 if self.classes == 2 else self.classes, dtype=dtype)
+            decoder = top(outputs=self.outputs, dtype=dtype)
             return Segmenter(self._encoder(parts[0], dtype), decoder, self._normalisation(parts[0]))
         branches = tuple(self._branch(part, dtype) for part in parts)
         smallest = min(branch.size for branch in branches)

@@ -1,7 +1,7 @@
 """What every network has in common: encoders that may be frozen, and something on top."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import chex
 import flax.linen as nn
@@ -19,6 +19,9 @@ Features = Mapping[int, Array]
 
 class Model(nn.Module):
     """Images (N, H, W, C), scaled to about [0, 1] -> float32 logits."""
+
+    if TYPE_CHECKING:
+        apply: ClassVar[Callable[..., Any]]  # what it returns depends on its `method` and `mutable`
 
     def __call__(self, images: Array, *, train: bool = False, features: Features | None = None) -> Array:
         """`features`, if given, stand in for `encode(images)`."""

@@ -26,7 +26,9 @@ class Classification(Task):
     best_by = "balanced_accuracy"
     table = "predictions.csv"
 
-    activate = staticmethod(jax.nn.softmax)
+    @staticmethod
+    def activate(logits: Array) -> Array:
+        return jax.nn.softmax(logits)
 
     def targets(self, records: Sequence[Record]) -> np.ndarray:
         """Each case's class, and a weight that makes every class count the same."""

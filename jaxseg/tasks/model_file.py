@@ -1,5 +1,6 @@
 """model.safetensors: the weights, with all else that prediction needs as JSON in its header. No code."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,11 +37,13 @@ def write(path: Path, task: Task) -> None:
     header = _Header(task.architecture, task.preprocessing, task.labels, task.class_names)
     metadata = {"format_version": str(FORMAT_VERSION), "jaxseg": msgspec.json.encode(header).decode()}
     tensors = jax.tree.map(np.ascontiguousarray, flatten_dict(task.variables, sep="/"))
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(tensors, metadata))
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write(save(tensors, metadata))
+        file.flush()
+        os.fsync(file.fileno())
 
 
-def locate(run: str | Path) -> Path:
+def locate(run: str | os.PathLike[str]) -> Path:
     return Path(run) / NAME if Path(run).is_dir() else Path(run)
 
 
@@ -53,7 +56,7 @@ def is_model(path: str | Path) -> bool:
         return Path(path).is_dir()
 
 
-def load(run: str | Path) -> Task:
+def load(run: str | os.PathLike[str]) -> Task:
     """Open a run folder or its model.safetensors. `load(run).predict(image)` then gives the model's answer."""
     tune_process()
     path = locate(run)

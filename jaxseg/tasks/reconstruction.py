@@ -11,7 +11,7 @@ from jax import Array
 from jaxseg.data.case import Case, Record
 from jaxseg.data.read import read_case
 from jaxseg.data.restore import to_grid
-from jaxseg.data.write import output_name, write_map
+from jaxseg.data.write import map_name, output_name, write_map
 from jaxseg.evaluation.reconstruction import ReconstructionScores
 from jaxseg.models.fusion import resize
 from jaxseg.tasks.base import Extras, Row, Scores, Task, like_input
@@ -27,7 +27,9 @@ class Reconstruction(Task):
     headline = ("mse", "mean_image_mse")
     table = "errors.csv"
 
-    activate = staticmethod(jax.nn.sigmoid)
+    @staticmethod
+    def activate(logits: Array) -> Array:
+        return jax.nn.sigmoid(logits)
 
     def measure(self, logits: Array, batch: Batch) -> dict[str, Array]:
         loss = mean_squared_error(logits, resize(batch.images, logits.shape[1]))
@@ -49,7 +51,8 @@ class Reconstruction(Task):
         return Scores(scores.summary(), {"images": scores.rows()}, scores.sections())
 
     def output_files(self, record: Record, extras: Extras) -> dict[str, Path]:
-        return {"reconstruction": output_name(record), "error": "errors" / output_name(record)}
+        name = output_name(record)
+        return {"reconstruction": map_name(name, self.preprocessing.channels), "error": "errors" / name}
 
     def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[list[Row]]:
         for case, images in self.outputs(cases):

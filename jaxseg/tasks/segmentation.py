@@ -13,7 +13,7 @@ from jaxseg.data.labels import IGNORE, LabelMap
 from jaxseg.data.read import read_case
 from jaxseg.data.restore import Prediction, predict_cases
 from jaxseg.data.scans import stem
-from jaxseg.data.write import measure, output_name, write_map, write_mask
+from jaxseg.data.write import map_name, measure, output_name, write_map, write_mask
 from jaxseg.evaluation import metrics
 from jaxseg.evaluation.figures import save_overlay
 from jaxseg.evaluation.rows import mean
@@ -58,7 +58,7 @@ class Segmentation(Task):
         if extras.overlays:
             files["overlay"] = "overlays" / mask.with_name(f"{stem(mask)}.png")
         if extras.probabilities:
-            files["probabilities"] = "probabilities" / mask
+            files["probabilities"] = map_name("probabilities" / mask, self.architecture.outputs)
         return files
 
     def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[list[Row]]:

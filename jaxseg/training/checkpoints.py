@@ -24,14 +24,14 @@ def save(folder: Path, state: State, history: History) -> None:
         raise OSError(f"The checkpoint could not be written: {str(error).split(' [')[0]}") from error
 
 
-def exists(folder: Path) -> bool:
-    """Orbax names a checkpoint by its bare number only once it is whole."""
-    return any(path.name.isdigit() for path in folder.glob("*"))
+def latest(folder: Path) -> int:
+    """The epoch of the checkpoint, or 0. Orbax names one by its bare number only once it is whole."""
+    return max((int(path.name) for path in folder.glob("*") if path.name.isdigit()), default=0)
 
 
 def restore(folder: Path, like: State) -> tuple[State, History] | None:
     """The latest checkpoint, if there is one."""
-    if not exists(folder):
+    if not latest(folder):
         return None
     import orbax.checkpoint as ocp
 

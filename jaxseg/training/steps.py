@@ -55,10 +55,10 @@ def train_step(
 
 
 def validation_step(model: Model, measure: Measure, variables: Variables, batch: Batch) -> dict[str, Array]:
-    return measure(model.apply(variables, batch.images, features=batch.features, mutable=False), batch)
+    return measure(model.apply(variables, batch.images, features=batch.features), batch)
 
 
 def encode_step(model: Model, levels: tuple[int, ...], frozen: Variables, images: Array) -> Features:
     """Some of the frozen encoders' outputs. What only the others need is never computed."""
-    features = model.apply(frozen, images, method="encode", mutable=False)
+    features = model.apply(frozen, images, method="encode")
     return {level: features[level] for level in levels}

@@ -103,7 +103,7 @@ class Trainer:
         for indices in np.resize(order, (-(-len(order) // self._batch_size), self._batch_size)):
             images, targets = self._lanes.split(samples.batch(indices, rng))
             keys = [(samples, index) for index in indices.tolist()] if rng is None or samples.store.fixed else None
-            yield Batch(images, targets, self.cache and self.cache.features(keys, images))
+            yield Batch(images, targets, self.cache.features(keys, images) if self.cache else None)
 
 
 def _collect(steps: Iterator[Any], samples: int) -> Measures:

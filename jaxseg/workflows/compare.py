@@ -12,7 +12,7 @@ from jaxseg.models.catalogue import entry
 from jaxseg.training.trainer import DivergedError
 from jaxseg.workflows.console import say
 from jaxseg.workflows.grid import read_grid
-from jaxseg.workflows.run_folder import Run, locked
+from jaxseg.workflows.run_folder import CONFIG, Run, locked, require_unused
 from jaxseg.workflows.train import train
 
 
@@ -39,12 +39,14 @@ def compare(
 
     folder, results, notes = Path(out), [], []
     with locked(folder):
-        if Run(folder).started:
-            raise JaxsegError(f"{folder} holds a single run. Choose another --out.")
+        if not any(folder.glob(f"*/{CONFIG}")) or Run(folder).started:  # not a comparison that is being continued
+            require_unused(folder, ("table.md", "table.csv", "differences.csv"))
         for number, (name, (label, settings)) in enumerate(grid.items(), start=1):
             say(f"\nRun {number} of {len(grid)}: {name}")
             try:
-                results.append(_result(train(replace(settings, out=folder / name, resume=True)), label))
+                results.append(
+                    _result(train(replace(settings, out=folder / name, resume=Run(folder / name).started)), label)
+                )
             except DivergedError as error:
                 notes.append(f"{name} is left out. {error}")
                 say(notes[-1])

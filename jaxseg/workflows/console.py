@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import reduce
 from typing import Any, TypeVar
 
 from rich.console import Console
@@ -52,5 +51,8 @@ def epoch_line(row: Mapping[str, Any], epochs: int, began: float) -> str:
 
 def score_line(part: str, summary: Mapping[str, Any], keys: Iterable[str]) -> str:
     """A key such as "baseline.accuracy" looks inside."""
-    values = {key: reduce(lambda inner, step: (inner or {}).get(step), key.split("."), summary) for key in keys}
-    return f"{part}: " + "  ".join(f"{key} {format_cell(value)}" for key, value in values.items())
+    figures = []
+    for key in keys:
+        outer, _, inner = key.rpartition(".")
+        figures.append(f"{key} {format_cell((summary.get(outer, {}) if outer else summary).get(inner))}")
+    return f"{part}: {'  '.join(figures)}"

@@ -29,7 +29,7 @@ def embed(run: str | Path, data: str | Path, *, out: str | Path, classes: Sequen
     task, folder = model_file.load(run), Path(out)
     if not isinstance(task.model, Fusion):
         raise JaxsegError(f"{task.architecture.name} has no fused features. Give a run of dsc, dic, ae_* or clf_*.")
-    require_unused(folder)
+    require_unused(folder, ("features.npy", "points.csv"))
     found = survey(str(data), masks=False, classes=classes)
     refuse(found.problems)
     records, features = found.records, partial(task.model.apply, method="embed")

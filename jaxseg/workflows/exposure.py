@@ -1,9 +1,13 @@
 """Which cases of a data set an earlier run has already met."""
 
-from pathlib import Path
+from dataclasses import replace
+from os import PathLike, fspath
 
+from jaxseg.data.dataset import Dataset
+from jaxseg.data.listing import some
 from jaxseg.data.partition import GROUP_PREFIX
 from jaxseg.data.survey import Survey
+from jaxseg.errors import JaxsegError
 from jaxseg.files import read_csv
 from jaxseg.tasks.model_file import locate
 from jaxseg.workflows.run_folder import SPLIT
@@ -11,7 +15,7 @@ from jaxseg.workflows.run_folder import SPLIT
 _WORST_LAST = ("test", "val", "train")
 
 
-def parts_in_run(run: str | Path, found: Survey) -> list[str | None] | None:
+def parts_in_run(run: str | PathLike[str], found: Survey) -> list[str | None] | None:
     """The part that each case, its pixels or its patient had in the run. None if the run's split is lost."""
     split = locate(run).with_name(SPLIT)
     if not split.exists():
@@ -32,3 +36,27 @@ def parts_in_run(run: str | Path, found: Survey) -> list[str | None] | None:
         same_file.get((case.name, digest or "")) or seen or same_patient.get(case.patient or "")
         for case, digest, seen in zip(found.records, found.digests, known, strict=True)
     ]
+
+
+def keep_parts(dataset: Dataset, earlier: str | PathLike[str]) -> Dataset:
+    """Put the patients that an earlier run met where it had them, so that its weights leak into no score."""
+    parts = parts_in_run(earlier, dataset)
+    if parts is None:
+        note = f"There is no {SPLIT} beside {fspath(earlier)}, so nothing shows that the held-out cases are new to it."
+        return replace(dataset, notes=[*dataset.notes, note])
+    met = sorted(zip(parts, dataset.records, strict=True), key=lambda pair: (None, *_WORST_LAST).index(pair[0]))
+    if dataset.split_supplied:
+        if leaked := [case.name for part, case in met if part == "train" != case.split]:
+            raise JaxsegError(
+                f"{fspath(earlier)} trained on cases that are held out here: {some(leaked)}. "
+                "Move them to train, or use --allow-leaks."
+            )
+        return dataset
+    by_patient = {case.patient: part for part, case in met if part}
+    records = [replace(case, split=by_patient.get(case.patient, case.split)) for case in dataset.records]
+    if records == dataset.records:
+        return dataset
+    if not {"train", "val"} <= {case.split for case in records}:
+        raise JaxsegError(f"What {fspath(earlier)} met leaves no case to train or validate on. Add patients.")
+    note = f"Patients that {fspath(earlier)} met stay in the part they had there."
+    return replace(dataset, records=records, notes=[*dataset.notes, note])

@@ -1,4 +1,4 @@
-"""The epochs of a run, written so that a crash at any moment costs at most the unfinished one."""
+"""The epochs of a run."""
 
 import math
 import time
@@ -13,11 +13,12 @@ from jaxseg.config import Config
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.store import SliceStore
 from jaxseg.files import write_csv
-from jaxseg.tasks import Task, model_file
+from jaxseg.tasks import Task
 from jaxseg.training import checkpoints
 from jaxseg.training.trainer import DivergedError, Measures, Samples, Trainer
 from jaxseg.workflows.console import epoch_line, progress, say
 from jaxseg.workflows.run_folder import CHECKPOINTS, HISTORY, Run
+from jaxseg.workflows.saving import save_epoch
 
 
 def fit(run: Run, config: Config, task: Task, dataset: Dataset) -> None:
@@ -58,8 +59,8 @@ def best_epoch(task: Task, history: list[dict[str, Any]]) -> int:
 
 def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> None:
     assert config.epochs is not None
-    folder, history = run.folder / CHECKPOINTS, []
-    if saved := checkpoints.restore(folder, trainer.state):
+    history: checkpoints.History = []
+    if saved := checkpoints.restore(run.folder / CHECKPOINTS, trainer.state):
         state, history = saved
         trainer.restore(state)
         write_csv(run.folder / HISTORY, history)
@@ -84,11 +85,8 @@ def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> None:
                 ) from None
             row = {"epoch": epoch, "seconds": round(seconds, 3)}
             history.append(row | {f"{part}_{key}": figures[part][key] for key in figures["val"] for part in figures})
-            # The model goes first: a checkpoint must never name a best epoch that was not saved.
-            if best_epoch(task, history) == epoch:
-                model_file.write(run.folder / model_file.NAME, replace(task, variables=trainer.variables))
-            checkpoints.save(folder, trainer.state, history)
-            write_csv(run.folder / HISTORY, history)
+            best = replace(task, variables=trainer.variables) if best_epoch(task, history) == epoch else None
+            save_epoch(run, trainer.state, history, best)
             say(epoch_line(history[-1], config.epochs, began))
 
 

@@ -22,7 +22,10 @@ def read_grid(path: Path, overrides: Mapping[str, Any]) -> dict[str, Planned]:
     """Every combination of the listed values, for each [[group]], by the name of its run folder."""
     common = read_toml(path)
     runs: dict[str, Planned] = {}
-    for group in common.pop("group", [{}]):
+    groups = common.pop("group", [{}])
+    if not isinstance(groups, list) or not all(isinstance(group, dict) for group in groups):
+        raise JaxsegError(f"{path}: begin each group with [[group]], in double brackets.")
+    for group in groups:
         if shared := [name for name in _SHARED if name in group]:
             raise JaxsegError(f"{path}: {shared[0]} decides the split, so it belongs above the groups.")
         settings = common | group
@@ -42,6 +45,6 @@ def read_grid(path: Path, overrides: Mapping[str, Any]) -> dict[str, Planned]:
 
 
 def _name(config: Config, label: str) -> str:
-    rate = config.learning_rate and f"lr{config.learning_rate:g}"
-    words = filter(None, [config.model, label, *config.classes, rate, f"seed{config.seed}"])
-    return "-".join(re.sub(r"[^\w.-]+", "_", word) for word in words)
+    rate = f"lr{config.learning_rate:g}" if config.learning_rate else ""
+    words = [config.model, label, *config.classes, rate, f"seed{config.seed}"]
+    return "-".join(re.sub(r"[^\w.-]+", "_", word) for word in words if word)

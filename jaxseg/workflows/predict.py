@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,10 @@ def _require_free(task: Task, records: Sequence[Record], folder: Path, extras: E
     writers = defaultdict(list)
     paths = {key(folder / task.table): folder / task.table}
     for record in records:
-        for file in task.output_files(record, extras).values():
+        files = {}
+        with suppress(JaxsegError):  # an unreadable input gets no output, and is named later
+            files = task.output_files(record, extras)
+        for file in files.values():
             paths[key(folder / file)] = folder / file
             writers[key(folder / file)].append(str(record.images[0]))
     inputs = {key(path) for record in records for path in record.images}

@@ -1,7 +1,7 @@
 """A run's folder: who may write to it, and whether a resumed run is still the same run."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +9,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from jaxseg.config import Config, flag
+from jaxseg.config import SAVED_AS, Config, flag
 from jaxseg.data.listing import some
 from jaxseg.data.survey import Survey
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.files import read_csv, write_csv, write_text
 
-CONFIG, SPLIT, HISTORY, METRICS = "config.toml", "split.csv", "history.csv", "metrics.json"
-CHECKPOINTS = "checkpoints"
-_RESULTS = (CONFIG, HISTORY, METRICS, CHECKPOINTS, "model.safetensors", "report.html")
+CONFIG, SPLIT, HISTORY, METRICS, CHECKPOINTS = SAVED_AS, "split.csv", "history.csv", "metrics.json", "checkpoints"
+_RESULTS = (CONFIG, SPLIT, HISTORY, METRICS, CHECKPOINTS, "model.safetensors", "report.html", "figures", "scores")
 _MAY_CHANGE = ("epochs", "cache_gb", "data", "tolerance")  # the data are compared by content, not by path
 
 
@@ -63,15 +62,21 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def require_unused(folder: Path, remedy: str = "Choose another --out.") -> None:
-    if found := [name for name in _RESULTS if (folder / name).exists()]:
-        raise JaxsegError(f"{folder} already holds results ({some(found)}). {remedy}")
+def require_unused(folder: Path, names: Sequence[str] = (), remedy: str = "Choose another --out.") -> None:
+    """Refuse a folder that holds a run, a report, or any of `names`."""
+    if found := [name for name in (*_RESULTS, *names) if (folder / name).exists()]:
+        raise JaxsegError(f"{folder} already holds {some(found)}, and nothing is overwritten. {remedy}")
 
 
 def record(run: Run, config: Config, dataset: Survey) -> None:
-    """Write down what the run is. The config comes last, since it marks the run as started."""
-    write_csv(run.folder / SPLIT, _split_rows(dataset))
     write_text(run.folder / CONFIG, config.to_toml())
+    write_csv(run.folder / SPLIT, _split_rows(dataset))
+
+
+def forget(run: Run) -> None:
+    """Undo `record`."""
+    for name in (SPLIT, CONFIG):
+        (run.folder / name).unlink(missing_ok=True)
 
 
 def require_same_settings(run: Run, config: Config) -> None:

@@ -18,7 +18,7 @@ from jaxseg.data.write import output_name
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.tasks.segmentation import score_masks
 from jaxseg.workflows.console import say
-from jaxseg.workflows.evaluate import Part, deliver
+from jaxseg.workflows.evaluate import TABLES, Part, deliver
 from jaxseg.workflows.run_folder import require_unused
 
 
@@ -35,7 +35,7 @@ def score(
 ) -> dict[str, Any]:
     """Score a folder of masks, named as the images or their true masks, on the test split or else all cases."""
     if out:
-        require_unused(Path(out))
+        require_unused(Path(out), TABLES)
     if not Path(masks).is_dir():
         raise JaxsegError(f"{masks} is not a folder. Give the folder of predicted masks.")
     found = survey(str(data), masks=True, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label)
@@ -70,7 +70,8 @@ def _pair(records: Sequence[Record], folder: Path) -> list[Path]:
     for scan in list_scans(folder):
         if scan.path.relative_to(folder).parts[:1] not in (("overlays",), ("probabilities",)):
             by_stem[stem(scan.path)].append(scan.path)
-    problems, owners = [], {}
+    problems = []
+    owners: dict[Path, str] = {}
     for record in records:
         name = output_name(record)
         candidates = by_stem[stem(name)] or by_stem[stem(record.mask or name)]

@@ -1,5 +1,4 @@
-import json
-
+import msgspec
 import numpy as np
 import pytest
 from PIL import Image
@@ -51,7 +50,7 @@ def test_every_way_to_save_a_binary_mask_gives_the_same_classes_in_one_set(fit, 
 )
 def test_predictions_are_written_with_the_users_own_values(fit, tmp_path, values):
     labels, _, (case,) = fit(values[RINGS])
-    labels = LabelMap.from_dict(json.loads(json.dumps(labels.to_dict())))
+    labels = msgspec.json.decode(msgspec.json.encode(labels), type=LabelMap)
     classes = labels.encode(case.mask)
     assert labels.count == 4
     assert np.array_equal(classes[0] == 0, RINGS == 0)

@@ -1,6 +1,6 @@
-import json
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -73,7 +73,7 @@ def test_ct_keeps_its_units_whatever_else_is_in_the_scan():
 def test_a_window_is_level_and_width_and_leaves_pet_alone():
     both = np.dstack([CT, MRI])
     preprocessing = fit(both, window=(40, 400), spacing=None, patches=True)
-    assert Preprocessing.from_dict(json.loads(json.dumps(preprocessing.to_dict()))) == preprocessing
+    assert msgspec.json.decode(msgspec.json.encode(preprocessing), type=Preprocessing) == preprocessing
     expected = np.dstack([((CT + 160) / 400).clip(0, 1), seen(fit(MRI), MRI)])
     np.testing.assert_allclose(seen(preprocessing, both), expected, atol=1e-6)
 

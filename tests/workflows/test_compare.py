@@ -53,6 +53,7 @@ def test_shipped_configs_name_models_of_one_task(path):
     [
         ('modles = ["dsc"]', "Did you mean 'models'"),
         ('models = ["dsk"]', "Did you mean 'dsc'"),
+        ("[group]\nsize = 32", "double brackets"),
         ("seeds = 3", "takes a list"),
         ('models = ["dsc", "unet_1x4"]', "different tasks"),
         ("[[group]]\nsplit_seed = 1", "decides the split"),

@@ -134,11 +134,45 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_epoch(run, copy, monke
     np.testing.assert_equal(jaxseg.load(copy).variables, jaxseg.load(run).variables)
 
 
-def test_an_earlier_run_hands_on_its_weights_but_never_its_training_cases(run, tmp_path):
-    with pytest.raises(JaxsegError, match="held out here"):
-        jaxseg.train(run.config, out=tmp_path, weights=run.folder, split_seed=1)
-    further = jaxseg.train(run.config, out=tmp_path, weights=run.folder, epochs=1)
+def test_an_earlier_run_hands_on_its_weights_and_its_split(run, data, tmp_path):
+    further = jaxseg.train(run.config, out=tmp_path / "a", weights=run.folder, epochs=1, split_seed=1)
     assert further.history[0]["train_loss"] < run.history[0]["train_loss"] / 3
+    assert read_csv(further.folder / "split.csv") == read_csv(run.folder / "split.csv")
+    assert len(jaxseg.train(out=further.folder, resume=True, epochs=2).history) == 2
+    turned = {"train": "test", "val": "val", "test": "train"}
+    rows = [
+        f"{data / row['name']},{data / row['name'].replace('.', '_mask.')},{turned[row['split']]}"
+        for row in read_csv(run.folder / "split.csv")
+    ]
+    (tmp_path / "turned.csv").write_text("\n".join(["image,mask,split", *rows]))
+    with pytest.raises(JaxsegError, match="held out here"):
+        jaxseg.train(run.config, out=tmp_path / "b", data=tmp_path / "turned.csv", weights=run.folder)
+
+
+def test_a_run_without_its_checkpoint_is_not_trained_over(copy, tmp_path):
+    shutil.rmtree(copy / "checkpoints")
+    before = contents(copy)
+    with pytest.raises(JaxsegError, match="lost the checkpoint"):
+        jaxseg.train(out=copy, resume=True, epochs=9)
+    assert contents(copy) == before
+    with pytest.raises(JaxsegError, match="no run to resume"):
+        jaxseg.train(out=tmp_path / "typo", resume=True)
+
+
+def test_a_refused_command_leaves_its_folder_free(run, tmp_path):
+    for mistake, message in (({"spacing": 1.0}, "no pixel spacing"), ({"learning_rate": 1e30}, "NaN in epoch 1")):
+        with pytest.raises(JaxsegError, match=message):
+            jaxseg.train(run.config, out=tmp_path, **mistake)
+        assert not contents(tmp_path)
+
+
+def test_evaluate_finds_patients_as_the_run_did(copy, tmp_path):
+    (copy / "config.toml").write_text("patient_pattern = '^(p\\d+)-'")
+    trained = next(row["patient"] for row in read_csv(copy / "split.csv") if row["split"] == "train")
+    for name, seed in ((f"{trained}-1", 500), ("p88-1", 501)):
+        for suffix, array in zip(("", "_mask"), scan(seed, VALUES), strict=True):
+            save(tmp_path / f"new/{name}{suffix}.png", array)
+    assert jaxseg.evaluate(copy, tmp_path / "new")["cases"] == 1
 
 
 def test_volumes_train_in_patches_and_come_back_on_their_own_grid(tiny, tmp_path):
