@@ -11,7 +11,7 @@ from jaxseg.config import Config, starting_point
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.listing import PARTS
 from jaxseg.errors import JaxsegError, unknown
-from jaxseg.evaluation.report import curves_section, write_report
+from jaxseg.evaluation.report import curves_section, format_cell, write_report
 from jaxseg.files import write_csv, write_json
 from jaxseg.runtime import tune_process
 from jaxseg.tasks import Task, model_file
@@ -96,17 +96,21 @@ def _finish(run: Run, config: Config, dataset: Dataset) -> None:
             write_csv(run.folder / "scores" / f"{part}_{name}.csv", rows)
     best, shown = best_epoch(task, history), list(scores)[-1]
     source = "the test split" if shown == "test" else "the validation split, which also chose the epoch"
+    loss = history[-1]["train_loss"]
+    outcome = f"The training loss ended at {format_cell(loss)}. The best of {len(history)} epochs was number {best}."
     report = write_report(
         run.folder,
         f"{config.model} on {'synthetic phantoms' if dataset.synthetic else Path(str(config.data)).name}",
         [scores[shown].sections[0], curves_section(history), *scores[shown].sections[1:]],
-        notes=[f"Scores are those of epoch {best} of {len(history)}, on {source}.", *dataset.notes],
+        notes=[f"{outcome} These are its scores on {source}.", *dataset.notes],
         settings=config.settings() | {"jaxseg": jaxseg.__version__, "jax": version("jax"), "flax": version("flax")},
     )
     summaries = {part: scored.summary for part, scored in scores.items()}
-    write_json(run.folder / METRICS, {"best_epoch": best, **task.architecture.counts(), **summaries})
+    write_json(
+        run.folder / METRICS, {"best_epoch": best, "train_loss": loss, **task.architecture.counts(), **summaries}
+    )
     say(
-        f"Best epoch: {best}." + " The data are synthetic." * dataset.synthetic,
+        outcome + " The data are synthetic." * dataset.synthetic,
         *(score_line(part, summary, task.headline) for part, summary in summaries.items()),
         f"Report: {report}",
     )

@@ -8,6 +8,7 @@ from jaxseg.pretrained import SOURCES, load_encoder
 from jaxseg.pretrained.channels import colour_mix
 from jaxseg.pretrained.convert import timm_layout
 from jaxseg.pretrained.normalisation import TORCHVISION
+from tests.arrays import assert_close
 
 
 def first_level(name, images):
@@ -21,7 +22,7 @@ def test_other_channel_counts_act_as_their_mix_of_colours(name, channels):
     rgb = images.repeat(3, axis=-1) if channels == 1 else (images @ colour_mix(channels).T).astype(np.float32)
     inside = np.s_[:, 2:-2, 2:-2]
     with jax.default_matmul_precision("highest"):
-        np.testing.assert_allclose(first_level(name, images)[inside], first_level(name, rgb)[inside], atol=1e-4)
+        assert_close(first_level(name, images)[inside], first_level(name, rgb)[inside], 2e-5)
 
 
 @pytest.mark.parametrize("channels", range(1, 9))
