@@ -24,7 +24,7 @@ class Forward:
         on_cpu = jax.default_backend() == "cpu"
         self._chunk = _CPU_CHUNK if on_cpu else _ACCELERATOR_CHUNK
         self._threads = min(cores(), _MOST_THREADS) if on_cpu else 1
-        self._function, self._variables = compiled(function), jax.device_put(variables)
+        self._function, self._variables = compiled(function, copies=self._threads), jax.device_put(variables)
         self._programs: dict[tuple[int, ...], Callable[..., Array]] = {}
 
     @property

@@ -12,7 +12,6 @@ from jax import Array
 
 from jaxseg.models import Model, Variables
 from jaxseg.models.base import Features
-from jaxseg.runtime import compiled
 from jaxseg.training.lanes import SPLIT, WHOLE, Lanes
 from jaxseg.training.steps import encode_step
 
@@ -37,9 +36,7 @@ class FeatureCache:
             self.bytes += self._room[level] * sizes[level]
         self.share = self.bytes / (samples * sum(sizes.values()))
         self._kept: dict[int, dict[Hashable, Any]] = {level: {} for level in sizes}
-        self._encoder = cache(
-            lambda levels: compiled(lanes.each(partial(encode_step, model, levels), (WHOLE, SPLIT), SPLIT))
-        )
+        self._encoder = cache(lambda levels: lanes.compile(partial(encode_step, model, levels), (WHOLE, SPLIT), SPLIT))
 
     def features(self, keys: Sequence[Hashable] | None, images: Array) -> Features:
         """The features of a batch. `keys` name its samples, or are None for images that never come again."""

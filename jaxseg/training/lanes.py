@@ -14,6 +14,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxseg.ops import BATCH_AXIS
+from jaxseg.runtime import compiled
 
 SPLIT, WHOLE = PartitionSpec(BATCH_AXIS), PartitionSpec()
 # Every lane repeats the optimiser's work. Past this many weights per pixel of a batch, that costs more.
@@ -35,11 +36,11 @@ class Lanes:
             return cls(devices[:1])
         return cls(devices[: max(n for n in range(1, len(devices) + 1) if batch_size % n == 0)])
 
-    def each(self, function: Callable[..., Any], inputs: Any, outputs: Any) -> Callable[..., Any]:
+    def compile(self, function: Callable[..., Any], inputs: Any, outputs: Any, **options: Any) -> Callable[..., Any]:
         """Run `function` on every lane. `inputs` and `outputs` say which values are SPLIT and which WHOLE."""
-        if len(self.devices) == 1:  # summing gradients over one lane would still copy them
-            return function
-        return jax.shard_map(function, mesh=self._mesh, in_specs=inputs, out_specs=outputs)
+        if len(self.devices) > 1:  # summing gradients over one lane would still copy them
+            function = jax.shard_map(function, mesh=self._mesh, in_specs=inputs, out_specs=outputs)
+        return compiled(function, copies=len(self.devices), **options)
 
     def copy(self, tree: Any) -> Any:
         """A copy on every lane, which may be donated."""

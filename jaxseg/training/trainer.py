@@ -14,7 +14,6 @@ from jaxseg.errors import JaxsegError
 from jaxseg.models import Model, Variables
 from jaxseg.models.architecture import count
 from jaxseg.models.base import merge
-from jaxseg.runtime import compiled
 from jaxseg.training.feature_cache import FeatureCache, default_budget
 from jaxseg.training.lanes import SPLIT, WHOLE, Lanes
 from jaxseg.training.steps import Batch, Measure, State, train_step, validation_step
@@ -59,9 +58,9 @@ class Trainer:
         lanes = self._lanes = Lanes.choose(batch_size, image.shape[1], count(learning["params"]))
         self._frozen = lanes.copy(frozen)
         self.state: State = lanes.copy(State(learning, jax.jit(optimiser.init)(learning["params"])))
-        step = lanes.each(partial(train_step, model, measure, optimiser), (WHOLE, WHOLE, SPLIT), (WHOLE, SPLIT))
-        self._step = compiled(step, donate_argnums=0)
-        self._validate = compiled(lanes.each(partial(validation_step, model, measure), (WHOLE, SPLIT), SPLIT))
+        step = partial(train_step, model, measure, optimiser)
+        self._step = lanes.compile(step, (WHOLE, WHOLE, SPLIT), (WHOLE, SPLIT), donate_argnums=0)
+        self._validate = lanes.compile(partial(validation_step, model, measure), (WHOLE, SPLIT), SPLIT)
         self.cache = None
         if model.encoders_frozen:
             samples = len(val) + len(train) * train.store.fixed
