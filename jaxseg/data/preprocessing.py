@@ -1,4 +1,4 @@
-"""What is done to a case before a model sees it: decided from the training set, saved with the model."""
+"""What is done to a case before a model sees it: decided for a data set, and saved with the model."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -111,7 +111,7 @@ def fit_preprocessing(
     spacing: float | None = None,
     patches: bool = False,
 ) -> Preprocessing:
-    """Decide from the training cases. `window` is (level, width), and `spacing` millimetres per pixel."""
+    """Decide from the cases' kinds of pixel. `window` is (level, width), and `spacing` millimetres per pixel."""
     if window and not (np.isfinite(window).all() and window[1] > 0):
         raise JaxsegError(f"The window is {window}. Give a level and a positive width, such as 40 400.")
     if spacing is not None and not 0 < spacing < np.inf:

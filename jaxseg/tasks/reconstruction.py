@@ -48,7 +48,9 @@ class Reconstruction(Task):
             name = case.record.name
             names = [f"{name} [{index}]" for index in range(len(images))] if len(images) > 1 else [name]
             scores.add(names, self._originals(case), images)
-        return Scores(scores.summary(), {"images": scores.rows()}, scores.sections())
+        return Scores(
+            scores.summary(), {"images": scores.rows()}, scores.sections(held_out=set(records).isdisjoint(training))
+        )
 
     def output_files(self, record: Record, extras: Extras) -> dict[str, Path]:
         name = output_name(record)

@@ -10,10 +10,12 @@ from jaxseg.data.case import Case, Record
 from jaxseg.data.layouts import find_inputs
 from jaxseg.data.read import read_case
 from jaxseg.errors import JaxsegError, refuse
-from jaxseg.files import write_csv
+from jaxseg.files import read_csv, write_csv
 from jaxseg.tasks import Task, model_file
 from jaxseg.tasks.base import Extras
 from jaxseg.workflows.console import say, tracked
+
+_REMEDY = "Choose another --out, or add --overwrite."
 
 
 def predict(
@@ -32,6 +34,7 @@ def predict(
     records = find_inputs([inputs] if isinstance(inputs, str | Path) else inputs)
     task, folder, extras = model_file.load(run), Path(out), Extras(overlays, probabilities)
     _require_free(task, records, folder, extras, overwrite)
+    earlier = _other_rows(folder / task.table, records, overwrite)
     problems: list[str] = []
     accepted: list[Record] = []
 
@@ -49,7 +52,7 @@ def predict(
     results = enumerate(task.write(cases(), folder, extras))
     rows = [{"name": accepted[index].name, **row} for index, case_rows in results for row in case_rows]
     if accepted:
-        write_csv(folder / task.table, rows)
+        write_csv(folder / task.table, earlier + rows)
         say(f"Wrote {len(accepted)} of {len(records)} results to {folder}, listed in {task.table}.")
     refuse(problems)
     return rows
@@ -62,7 +65,7 @@ def _require_free(task: Task, records: Sequence[Record], folder: Path, extras: E
         return str(path.resolve()).casefold()
 
     writers = defaultdict(list)
-    paths = {key(folder / task.table): folder / task.table}
+    paths = {}
     for record in records:
         files = {}
         with suppress(JaxsegError):  # an unreadable input gets no output, and is named later
@@ -84,6 +87,16 @@ def _require_free(task: Task, records: Sequence[Record], folder: Path, extras: E
         ]
     )
     if not overwrite and (taken := [path for path in paths.values() if path.exists()]):
-        raise JaxsegError(
-            f"{len(taken)} output(s) exist, such as {taken[-1]}. Choose another --out, or add --overwrite."
-        )
+        raise JaxsegError(f"{len(taken)} output(s) exist, such as {taken[-1]}. {_REMEDY}")
+
+
+def _other_rows(table: Path, records: Sequence[Record], overwrite: bool) -> list[dict[str, Any]]:
+    """What earlier predictions into the same folder listed, but for the cases being predicted again."""
+    if not table.exists():
+        return []
+    ours = table.read_bytes().startswith(b"name,")
+    rows, names = read_csv(table) if ours else [], {record.name for record in records}
+    others = [row for row in rows if row["name"] not in names]
+    if not overwrite and (not ours or others != rows):
+        raise JaxsegError(f"{table} holds results that would be replaced. {_REMEDY}")
+    return others

@@ -71,12 +71,11 @@ def read_data(config: Config, resumed: Run | None = None) -> Dataset:
 
 
 def new_task(config: Config, dataset: Dataset) -> Task:
-    """The untrained network, with the preprocessing that the training cases call for."""
+    """The untrained network, with the preprocessing that the kinds of file call for."""
     kind = entry(config.model).task
-    training = [one for one, case in zip(dataset.summaries, dataset.records, strict=True) if case.split == "train"]
     assert config.size is not None
     preprocessing = fit_preprocessing(
-        training, size=config.size, window=config.window, spacing=config.spacing, patches=config.patches
+        dataset.summaries, size=config.size, window=config.window, spacing=config.spacing, patches=config.patches
     )
     for record in dataset.part("test"):  # now, and not once training is over
         preprocessing.check(read_case(replace(record, mask=None)))

@@ -4,6 +4,8 @@ A better model waits under its epoch's name until the checkpoint is whole, and o
 So the model file is always the best of the epochs that the checkpoint records.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+
 from jaxseg.errors import JaxsegError
 from jaxseg.files import write_csv
 from jaxseg.tasks import Task, model_file
@@ -15,11 +17,16 @@ _WAITING = ".waiting-"
 
 
 def save_epoch(run: Run, state: State, history: checkpoints.History, best: Task | None) -> None:
-    if best:
-        model_file.write(run.folder / f"{_WAITING}{len(history)}", best)
-    checkpoints.save(run.folder / CHECKPOINTS, state, history)
-    settle(run)
-    write_csv(run.folder / HISTORY, history)
+    def save() -> None:
+        if best:
+            model_file.write(run.folder / f"{_WAITING}{len(history)}", best)
+        checkpoints.save(run.folder / CHECKPOINTS, state, history)
+        settle(run)
+        write_csv(run.folder / HISTORY, history)
+
+    # Ctrl-C reaches only the main thread, which then waits here for the save to end.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(save).result()
 
 
 def settle(run: Run) -> int:

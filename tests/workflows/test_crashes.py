@@ -46,7 +46,8 @@ def fill_the_disk(process, _):
     return 1, "--resume"
 
 
-def press_ctrl_c(process, _):
+def press_ctrl_c_during_a_save(process, folder):
+    wait_for(lambda: any(folder.glob("checkpoints/*tmp*")), process)
     process.send_signal(signal.SIGINT)
     return 130, "Continue with: jaxseg train --resume"
 
@@ -63,7 +64,14 @@ def test_a_run_survives_every_disaster_and_ends_as_an_unbroken_one(tmp_path):
         assert process.wait() == 0, process.stderr.read()
     whole, broken = Run(tmp_path / "whole"), Run(tmp_path / "broken")
 
-    for disaster in (kill_at_random, kill_during_a_save, fill_the_disk, press_ctrl_c, kill_at_random, terminate):
+    for disaster in (
+        kill_at_random,
+        kill_during_a_save,
+        fill_the_disk,
+        press_ctrl_c_during_a_save,
+        kill_at_random,
+        terminate,
+    ):
         with start(*flags, "--out", broken.folder, "--resume") as process:
             said = next((line for line in process.stderr if line.startswith("epoch")), "no epoch finished")
             finished = int(said.split()[1].split("/")[0])

@@ -92,6 +92,9 @@ def test_predict_overwrites_nothing(run, tmp_path):
     with pytest.raises(JaxsegError, match="--overwrite"):
         jaxseg.predict(run, first, out=tmp_path / "out")
     assert contents(tmp_path) == before
+    jaxseg.predict(run, save(tmp_path / "in/b.png", scan(1)[0]), out=tmp_path / "out")
+    jaxseg.predict(run, first, out=tmp_path / "out", overwrite=True)
+    assert [row["name"] for row in read_csv(tmp_path / "out/measurements.csv")] == ["b.png"] * 2 + ["a.png"] * 2
 
 
 def test_bad_inputs_are_named_and_the_rest_predicted(run, tmp_path):
@@ -173,6 +176,14 @@ def test_evaluate_finds_patients_as_the_run_did(copy, tmp_path):
         for suffix, array in zip(("", "_mask"), scan(seed, VALUES), strict=True):
             save(tmp_path / f"new/{name}{suffix}.png", array)
     assert jaxseg.evaluate(copy, tmp_path / "new")["cases"] == 1
+
+
+def test_colour_in_the_test_part_alone_still_fits_the_model(run, data, tmp_path):
+    mixed = shutil.copytree(data, tmp_path / "mixed")
+    name = next(row["name"] for row in read_csv(run.folder / "split.csv") if row["split"] == "test")
+    save(mixed / name, np.dstack([scan(seed)[0] for seed in range(3)]))
+    again = jaxseg.train(run.config, data=mixed, out=tmp_path / "run", epochs=1)
+    assert jaxseg.load(again).preprocessing.channels == 3 and again.metrics["test"]["cases"] == 3
 
 
 def test_volumes_train_in_patches_and_come_back_on_their_own_grid(tiny, tmp_path):
