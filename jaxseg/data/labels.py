@@ -13,6 +13,7 @@ from jaxseg.errors import JaxsegError
 IGNORE = 255  # the class of pixels that neither train nor score
 _HALF = 128  # where a grey fringe is cut
 _FLAT_SHARE = 0.05  # a real label has at least this share of its pixels inside flat areas
+_LEAST_BACKGROUND = 0.25  # binary masks with less may be inverted, as by a palette that starts with white
 _JPEG_DRIFT = 4  # how far JPEG moves flat black or white
 
 
@@ -105,6 +106,9 @@ def fit_labels(summaries: Iterable[CaseSummary], ignore: int | None = None) -> t
     background = 0 if 0 in pixels else pixels.most_common(1)[0][0]
     if background:
         notes.append(f"No mask has a 0, so the commonest value, {value_name(background)}, is the background.")
+    elif len(values) == 2 and pixels[0] < _LEAST_BACKGROUND * pixels.total():
+        share = pixels[0] / pixels.total()
+        notes.append(f"The background, 0, is only {share:.0%} of the masks. Check that they are not inverted.")
     if len(values) > 2 and values[-1] == 255 and values[-2] < len(values):
         notes.append("The value 255 is a class of its own. If it means 'unlabelled', set it as the ignore label.")
     return LabelMap((background, *(value for value in values if value != background)), ignore), notes

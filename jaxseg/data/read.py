@@ -102,6 +102,8 @@ def _aligned(path: Path, raster: Raster, like: Case, *, cropped: bool = False) -
             )
         return reorient(pixels, grid, canonical(grid)) if grid else pixels
     located = locate(pixels, raster.grid, canonical(grid))
+    # A true crop moves the origin. A resized mask saved with the image's header, or with none, does not.
+    cropped = cropped and not np.allclose(raster.grid.origin, grid.origin, atol=1e-3)
     if located is None or not (cropped or located[0].shape[:3] == shape):
         raise JaxsegError(
             f"{path} is {describe(raster.grid)}, but {_source(like)} is {describe(grid)}. Resample it onto that grid."

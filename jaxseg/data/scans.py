@@ -3,19 +3,21 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxseg.errors import JaxsegError
 
 # Each suffix, and the module of jaxseg.data.formats that reads it.
 FORMATS = {
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".gif"), "pictures"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif"), "pictures"),
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
     **dict.fromkeys((".nii", ".nii.gz"), "nifti"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "itk"),
     **dict.fromkeys((".dcm", ".dicom", ".ima"), "dicom"),
 }
+# Listed although they cannot be read, so that they are refused by name and not passed over.
+_OTHER_PICTURES = (".webp", ".avif", ".heic", ".jp2", ".pgm", ".ppm")
 _DICOM_PREAMBLE = 128
 
 
@@ -25,6 +27,7 @@ class Scan:
 
     path: Path
     series: str | None = None  # "1", "2", ... where the folder holds several
+    is_seg: bool = field(default=False, compare=False)  # a DICOM segmentation found in a folder
 
 
 def suffix(path: Path) -> str:
@@ -82,13 +85,13 @@ def _scans_below(folder: Path, above: frozenset[Path]) -> Iterator[Scan]:
             yield from _scans_below(path, above | {real})
         elif (kind := format_of(path)) == "dicom":
             has_dicom = True
-        elif kind:
+        elif kind or path.suffix.lower() in _OTHER_PICTURES:
             yield Scan(path)
     if has_dicom:
         from jaxseg.data.formats.dicom_headers import sort_out
 
         found = sort_out(dicom_files(folder))
-        yield from map(Scan, found.alone + found.damaged)
+        yield from (Scan(path, is_seg=path in found.segmentations) for path in found.alone + found.damaged)
         for number in range(len(found.series)):
             yield Scan(folder, str(number + 1) if len(found.series) > 1 else None)
 

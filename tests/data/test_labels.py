@@ -111,3 +111,8 @@ def test_an_ignore_label_is_no_class_and_is_suggested_where_it_seems_meant(fit):
     assert "ignore label" in note
     with pytest.raises(JaxsegError, match=r"no foreground.*ignore label 255"):
         fit(255 * DISC, ignore=255)
+
+
+def test_masks_that_seem_inverted_are_pointed_out(fit):
+    _, (note,), _ = fit(255 * (1 - DISC))
+    assert "inverted" in note and fit(255 * DISC)[1] == []

@@ -30,6 +30,7 @@ class Contents:
     series: list[list[Path]]  # stacks of single-frame files
     alone: list[Path]  # multi-frame files, lone slices, radiographs and segmentations
     damaged: list[Path]
+    segmentations: set[Path]
 
 
 def read_header(path: Path) -> pydicom.Dataset:
@@ -69,7 +70,7 @@ def frame_grid(header: pydicom.Dataset, frame: int) -> Grid | None:
 def sort_out(files: Iterable[Path]) -> Contents:
     """Group files into series, in the order of their first files. Reports and indexes are left out."""
     stacks: dict[Any, list[tuple[Grid, list[Path]]]] = defaultdict(list)
-    series, alone, damaged = [], [], []
+    series, alone, damaged, segmentations = [], [], [], set()
     for path in files:
         try:
             header = read_header(path)
@@ -78,7 +79,9 @@ def sort_out(files: Iterable[Path]) -> Contents:
             if is_whole and "Rows" not in header and "Image Storage" not in kind:
                 continue
             grid = frame_grid(header, 0)
-            stackable = grid and frame_count(header) == 1 and header.get("Modality") != "SEG"
+            if header.get("Modality") == "SEG":
+                segmentations.add(path)
+            stackable = grid and frame_count(header) == 1 and path not in segmentations
             # Left as bytes: parsing a malformed UID would print it in a warning.
             key = (getattr(header.get_item("SeriesInstanceUID"), "value", None), header.Rows, header.Columns)
         except Exception:  # pydicom fails in many ways, and reading the file reports which
@@ -92,7 +95,7 @@ def sort_out(files: Iterable[Path]) -> Contents:
             series.append([path])
             stacks[key].append((grid, series[-1]))
     lone = [paths[0] for paths in series if len(paths) == 1]
-    return Contents([paths for paths in series if len(paths) > 1], alone + lone, damaged)
+    return Contents([paths for paths in series if len(paths) > 1], alone + lone, damaged, segmentations)
 
 
 def parallel(first: Grid, second: Grid) -> bool:

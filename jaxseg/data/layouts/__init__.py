@@ -33,6 +33,7 @@ def find_inputs(paths: Iterable[str | Path]) -> list[Record]:
     """The cases to predict: files, DICOM series, manifests, and the images but not the masks in folders."""
     records: list[Record] = []
     places: list[Place] = []
+    truths: set[tuple] = set()
     problems: list[str] = []
     for path in map(Path, paths):
         if not path.exists():
@@ -41,14 +42,16 @@ def find_inputs(paths: Iterable[str | Path]) -> list[Record]:
             listing = list_cases(path, masks=False)
             records += listing.records
             problems += listing.problems
-        elif found := [place for place in list_places(path) if not place.is_mask or place.scan.path == path]:
-            places += found
         else:
-            problems.append(f"{path} {_NO_SCANS}")
+            found = list_places(path)
+            images = [one for one in found if one.scan.path == path or not (one.is_mask or one.scan.is_seg)]
+            places += images
+            truths |= {place.key for place in found if place.is_mask}
+            problems += [] if images else [f"{path} {_NO_SCANS}"]
 
     # Loose pictures numbered from _0000 are slices; volumes are channels, as nnU-Net has it.
     if all(place.in_decathlon or format_of(place.scan.path) in ("nifti", "itk") for place in places):
-        places = with_channels(places)
+        places = with_channels(places, truths)
     if any(place.channel is not None for place in places):
         cases = by_case(places)
         problems += case_problems(cases).values()

@@ -51,9 +51,8 @@ def _images(places: list[Place], truths: dict[tuple, list[Place]]) -> tuple[list
         strays = [place.name for place in images if not place.in_images and place.key not in truths]
         images = [place for place in images if place.in_images or place.key in truths]
         notes += [f"Left out because they lie outside the image folders: {some(strays)}."] if strays else []
-    # Elsewhere, or where a mask bears the same number, _0001 counts slices or cases, not channels.
-    if all(place.in_decathlon and place.key not in truths for place in images):
-        images = with_channels(images)
+    if all(place.in_decathlon for place in images):  # elsewhere _0001 counts slices or cases
+        images = with_channels(images, truths)
     return images, notes
 
 

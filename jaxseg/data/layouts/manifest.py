@@ -34,8 +34,11 @@ def read_manifest(path: Path, *, masks: bool | None) -> Listing:
     used = channels + [name for name in _OPTIONAL if name in header and (name, masks) != ("mask", False)]
 
     records, problems = [], []
+    spellings: dict[str, str] = {}  # P1 and p1 are one patient
     for line, cells in rows:
         row = dict(zip(header, cells, strict=False))
+        if patient := row.get("patient"):
+            row["patient"] = spellings.setdefault(patient.casefold(), patient)
         if any(cells[len(header) :]):
             problems.append(f"{path}, line {line} has more cells than the header. Quote names with commas.")
         elif blank := [column for column in used if not row.get(column) and column not in _MAY_BE_BLANK]:
@@ -111,7 +114,7 @@ def _record(folder: Path, row: dict[str, str], channels: list[str]) -> Record:
         patient=row.get("patient"),
         split=PART_SPELLINGS.get(row.get("split", "").lower()),
         label=row.get("label") or None,
-        series=row.get("series") or None,
+        series=(row.get("series") or None) if locate(channels[0]).is_dir() else None,
     )
 
 

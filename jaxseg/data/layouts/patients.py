@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from jaxseg.data.case import Record
@@ -18,12 +19,13 @@ def name_by_folder(records: list[Record], *, masked: bool) -> tuple[list[Record]
     """Fill in classes and patients from the folders above each record, outermost first, with notes."""
     folders = [plain_folders(record.name) for record in records]
     notes: list[str] = []
-    for depth in range(max(map(len, folders), default=0)):
-        names = [path[depth] if depth < len(path) else None for path in folders]
-        distinct = [name for name in dict.fromkeys(names) if name]
+    levels = list(zip_longest(*folders))
+    choices = [[name for name in dict.fromkeys(names) if name] for names in levels]
+    for depth, (names, distinct) in enumerate(zip(levels, choices, strict=True)):
         if len(distinct) == 1 and any(len(path) > depth + 1 for path in folders):
             continue  # a wrapper, such as an unpacked archive
-        if _are_patients(distinct, expect_classes=not masked and not notes):
+        holds_patients = any(_hold_patients(distinct, inner) for inner in choices[depth + 1 :])
+        if not holds_patients and _are_patients(distinct, expect_classes=not masked and not notes):
             notes.append(f"Folders read as patients: {some(distinct)}.")
             return [replace(r, patient=name) for r, name in zip(records, names, strict=True)], notes
         if not notes:
@@ -43,6 +45,12 @@ def _are_patients(names: list[str], *, expect_classes: bool) -> bool:
     """Classes are a few words, patients are many or coded. Without masks, grade1 and grade2 are classes."""
     many, coded = len(names) > _MOST_CLASSES, all(map(_CODE.search, names))
     return all(map(_SAYS_PATIENT.match, names)) or (many and coded if expect_classes else many or coded)
+
+
+def _hold_patients(outer: list[str], inner: list[str]) -> bool:
+    """Whether a few folders, such as visit1 and visit2, only sort a larger number of patients."""
+    says_outer, says_inner = (all(map(_SAYS_PATIENT.match, names)) for names in (outer, inner))
+    return says_inner and not says_outer and len(outer) < len(inner) and len(outer) <= _MOST_CLASSES
 
 
 def name_by_pattern(listing: Listing, pattern: str) -> Listing:

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from jaxseg.data.case import Record
 from jaxseg.data.listing import PART_SPELLINGS, series_suffix
-from jaxseg.data.scans import Scan, list_scans, stem
+from jaxseg.data.scans import Scan, dicom_files, list_scans, stem
 
 _ROLE_FOLDER = re.compile(r"(?:(?P<image>images?|imgs?)|masks?|labels?)(?P<decathlon>tr|ts)?", re.IGNORECASE)
 _MASK_SUFFIX = re.compile(r"_mask$", re.IGNORECASE)
@@ -38,7 +38,17 @@ class Place:
 
 def list_places(source: Path) -> list[Place]:
     """Every scan in a folder, or a file alone, in natural order."""
-    return [_place(scan, source) for scan in list_scans(source)]
+    places = [_place(scan, source) for scan in list_scans(source)]
+    truths = {place.key for place in places if place.is_mask}
+    return list(dict.fromkeys(one for place in places for one in _as_masked(place, source, truths)))
+
+
+def _as_masked(place: Place, source: Path, truths: set[tuple]) -> list[Place]:
+    """A DICOM series whose files have a mask each is that many 2D images."""
+    if not truths or place.key in truths or not place.scan.path.is_dir():
+        return [place]
+    slices = [_place(Scan(file), source) for file in dicom_files(place.scan.path)]
+    return slices if any(one.key in truths for one in slices) else [place]
 
 
 def plain_folders(name: str) -> tuple[str, ...]:
@@ -65,9 +75,9 @@ def _place(scan: Scan, source: Path) -> Place:
     return Place(scan, name, bare, plain_folders(name), split, bool(suffixed) or role == "mask", role == "image")
 
 
-def with_channels(places: list[Place]) -> list[Place]:
-    """Read _0000, _0001 as channels of one case, if all these files are numbered so."""
-    matches = [match for place in places if (match := _CHANNEL_SUFFIX.search(place.stem))]
+def with_channels(places: list[Place], truths: Container[tuple]) -> list[Place]:
+    """Read _0000, _0001 as channels of one case, if all these files are numbered so and no mask is."""
+    matches = [match for place in places if place.key not in truths and (match := _CHANNEL_SUFFIX.search(place.stem))]
     if len(matches) < len(places) or all(int(match[1]) for match in matches):
         return places
     return [

@@ -125,6 +125,8 @@ def test_a_cropped_mask_is_placed_by_its_geometry(tmp_path):
         (LABELS, {"spacing": (0.5, 0.75, 1.5)}),
         (LABELS[::2], {"spacing": (0.5, 0.75, 2.5)}),
         (np.pad(LABELS, (0, 1)), {}),
+        (LABELS[:, ::2, ::2], {}),
+        (LABELS[1:], {}),
     ],
 )
 def test_a_mask_on_another_lattice_is_refused_showing_both(tmp_path, labels, geometry):

@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+from jaxseg.data.dataset import survey
 from jaxseg.data.layouts import find_inputs, list_cases
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.errors import JaxsegError
+from tests.data.scan_files import dicom, noise, series
 from tests.data.small_sets import column, manifest, pairs, write
 
 
@@ -59,6 +61,8 @@ def test_a_folder_that_cannot_be_paired_says_how_to(tmp_path, masks):
         (["TCGA_01", "TCGA_02"], True, ["TCGA_01", "TCGA_02"], [None] * 2),
         (["TCGA_01"], True, ["TCGA_01"], [None]),
         (["set2/p1/visit1", "set2/p1/visit2", "set2/p2"], True, ["p1", "p1", "p2"], [None] * 3),
+        (["t1/p1", "t1/p2", "t2/p1", "t2/p3"], True, ["p1", "p2", "p1", "p3"], ["t1", "t1", "t2", "t2"]),
+        (["p1/case1", "p1/case2", "p2/case3"], True, ["p1", "p1", "p2"], [None] * 3),
         (["patient_a", "patient_b"], False, ["patient_a", "patient_b"], [None] * 2),
         (["benign", "malignant"], True, [None] * 2, ["benign", "malignant"]),
         (["Cyst", "Stone"], False, [None] * 2, ["Cyst", "Stone"]),
@@ -126,3 +130,31 @@ def test_numbered_volumes_are_channels_of_one_input(tmp_path):
 def test_missing_and_empty_inputs_are_named_together(tmp_path):
     with pytest.raises(JaxsegError, match=r"(?s)gone does not exist.*holds no images"):
         find_inputs([tmp_path / "gone", tmp_path])
+
+
+def test_volumes_numbered_like_their_masks_are_not_channels(tmp_path):
+    write(tmp_path, *[f"{role}/case_000{n}.nii.gz" for role in ("images", "masks") for n in (0, 1)])
+    assert column(find_inputs([tmp_path]), "name") == ["images/case_0000.nii.gz", "images/case_0001.nii.gz"]
+
+
+def test_a_dicom_seg_beside_its_series_is_no_input(tmp_path):
+    dicom(series(tmp_path / "ct", noise(3, 8, 8)) / "liver.dcm", noise(8, 8), Modality="SEG")
+    assert column(find_inputs([tmp_path]), "name") == ["ct"]
+
+
+def test_dicom_slices_with_a_mask_each_are_cases(tmp_path):
+    series(write(tmp_path, "masks/p1/IM0.png", "masks/p1/IM1.png") / "images/p1", noise(3, 16, 16))
+    found = survey(str(tmp_path), masks=True)
+    assert [(r.name, r.patient) for r in found.records] == [("images/p1/IM0", "p1"), ("images/p1/IM1", "p1")]
+    assert ["IM2 has no mask" in problem for problem in found.problems] == [True]
+
+
+def test_a_picture_in_another_format_is_refused_and_not_passed_over(tmp_path):
+    found = survey(str(write(tmp_path, "a.jfif", "b.pgm")), masks=False)
+    assert column(found.records, "name") == ["a.jfif"] and "b.pgm is in no known format" in found.problems[0]
+
+
+def test_a_manifest_ignores_an_ids_letter_case_and_a_files_series(tmp_path):
+    manifest(tmp_path, "patient,series", "a,P1,T1", "b,p1,T2")
+    records = list_cases(tmp_path, masks=True).records
+    assert [(record.name, record.patient) for record in records] == [("a.png", "P1"), ("b.png", "P1")]
