@@ -60,9 +60,12 @@ class Task(ABC):
 
     @cached_property
     def forward(self) -> Forward:
-        """Prepared slices (n, size, size, C) -> probabilities, or for an autoencoder images."""
-        model, activate = self.model, self.activate
-        return Forward(lambda variables, images: activate(model.apply(variables, images)), self.variables)
+        """`apply` with the model's own variables, compiled, for any number of slices."""
+        return Forward(self.apply, self.variables)
+
+    def apply(self, variables: Variables, images: Array) -> Array:
+        """Prepared slices (n, size, size, C) -> probabilities, or for an autoencoder images. A pure function."""
+        return self.activate(self.model.apply(variables, images))
 
     def predict(self, image: np.ndarray | str | Path) -> Any:
         """Predict a file, a DICOM folder, or an array (H, W), (H, W, C) or (D, H, W, C) of raw values."""
