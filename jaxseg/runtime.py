@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from jaxseg.cache import cache_dir
+from jaxseg.cores import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _HUGE_HEAP = 8 * 2**30
@@ -24,10 +25,6 @@ _CPU_OPTIONS: dict[str, Any] = {
 _SIDE_BY_SIDE = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 # Alone, a program overlaps its operations. This lets it do so without copying the weights that it updates.
 _ALONE = {"xla_cpu_copy_insertion_use_region_analysis": True}
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

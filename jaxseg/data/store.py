@@ -1,6 +1,5 @@
 """Prepared slices in a temporary file: decoded once, and read back at the speed of the disk cache."""
 
-import os
 import tempfile
 import threading
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from jaxseg.cache import cache_dir
+from jaxseg.cores import cores
 from jaxseg.data.case import Record
 from jaxseg.data.labels import IGNORE, LabelMap
 from jaxseg.data.preprocessing import Preprocessing, as_float
@@ -61,7 +61,7 @@ class SliceStore:
         try:
             with ExitStack() as on_failure:
                 store = on_failure.enter_context(cls(preprocessing, labels))
-                with ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
+                with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as pool:
                     added = list(pool.map(store._add, records))
                 refuse(result for result in added if isinstance(result, str))
                 store._file.flush()

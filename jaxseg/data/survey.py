@@ -1,7 +1,6 @@
 """Reading a whole data set once: small facts about each case, and everything that is wrong."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jaxseg.cores import cores
 from jaxseg.data.case import Record
 from jaxseg.data.groups import group_by_content, signature
 from jaxseg.data.labels import LabelMap, fit_labels
@@ -75,7 +75,7 @@ def survey(
 
 
 def survey_listing(listing: Listing, ignore_label: int | None = None, labels: LabelMap | None = None) -> Survey:
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
         outcomes = list(pool.map(_read, listing.records))
     readings = [outcome for outcome in outcomes if isinstance(outcome, _Reading)]
     problems = listing.problems + [outcome for outcome in outcomes if isinstance(outcome, str)]

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxseg.cores import cores
 from jaxseg.models import Variables
-from jaxseg.runtime import compiled, cores
+from jaxseg.runtime import compiled
 
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 2, 16
 _MOST_THREADS = 8
