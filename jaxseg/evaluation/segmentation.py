@@ -17,6 +17,7 @@ from jaxseg.evaluation.rows import Row, column, mean, number
 
 _OVERLAPS = (metrics.dice, metrics.iou, metrics.sensitivity, metrics.precision)
 _EMPTY = ("both_empty", "misses", "false_alarms")
+_REMOVED = ("removed_pixels", "removed_foreground")
 _PICTURES = 24
 _PIXELS_AT_ONCE = 1 << 22
 
@@ -42,11 +43,13 @@ class SegmentationScores:
         self._empty = np.zeros((len(_EMPTY), labels.count - 1), int)
         self._gallery: Gallery[tuple[str, Any]] = Gallery(_PICTURES)
 
-    def add(self, case: Case, predicted: np.ndarray) -> None:
-        """Score class indices (D, H, W) against the case's mask."""
+    def add(self, case: Case, predicted: np.ndarray, removed: np.ndarray | None = None) -> None:
+        """Score class indices (D, H, W) against the case's mask. `removed` marks the pixels that clean-up deleted."""
         name, patient = case.record.name, case.record.patient or case.record.name
         truth = self._truth(case, predicted)
-        distances = self._distances(case, predicted, truth)
+        if removed is not None and (removed.shape != truth.shape or removed.dtype != bool):
+            raise JaxsegError(f"{name}: the removed pixels must be booleans of the mask's shape, {truth.shape}.")
+        first, distances = len(self._slices), self._distances(case, predicted, truth)
         total = np.zeros((self._labels.count,) * 2, np.int64)
         for index in range(len(truth)):
             counts = _confusion(predicted[index], truth[index], self._labels.count)
@@ -54,9 +57,14 @@ class SegmentationScores:
             _, true, found = (pixels[1:] > 0 for pixels in metrics.margins(counts))
             self._empty += [~true & ~found, true & ~found, ~true & found]
             row = {"name": name, "slice": index, "patient": patient, **self._overlaps(counts)}
+            if removed is not None:
+                lost = truth[index][removed[index]]
+                lost = lost[lost != IGNORE]
+                row |= dict(zip(_REMOVED, (lost.size, int(np.count_nonzero(lost))), strict=True))
             self._slices.append(row if case.geometry.is_volume else row | distances)
             self._offer_picture(case, row, truth[index], predicted[index])
-        self._cases.append({"name": name, "patient": patient, **self._overlaps(total), **distances})
+        removals = _removals(self._slices[first:])
+        self._cases.append({"name": name, "patient": patient, **self._overlaps(total), **distances, **removals})
         self._patients[patient] = self._patients.get(patient, 0) + total
 
     def slice_rows(self) -> list[dict[str, Any]]:
@@ -74,7 +82,10 @@ class SegmentationScores:
             cases[row["patient"]].append(row)
         keys = dict.fromkeys(key for row in self._cases for key in row if key.startswith(Boundary._fields))
         return [
-            {"patient": patient, "cases": len(cases[patient])} | self._overlaps(counts) | _means(cases[patient], keys)
+            {"patient": patient, "cases": len(cases[patient])}
+            | self._overlaps(counts)
+            | _means(cases[patient], keys)
+            | _removals(cases[patient])
             for patient, counts in self._patients.items()
         ]
 
@@ -95,6 +106,8 @@ class SegmentationScores:
                 **dict(zip(_EMPTY, empty.tolist(), strict=True)),
             }
 
+        removed = {key.removeprefix("removed_"): count for key, count in _removals(self._cases).items()}
+        touched = sum(bool(row.get("removed_pixels")) for row in self._cases)
         classes = zip(self._labels.names[1:], self._suffixes, self._empty.T, strict=True)
         return {
             **_means(self._slices, ["ccr", "background_ccr"]),
@@ -105,6 +118,7 @@ class SegmentationScores:
             "slices": len(self._slices),
             "cases": len(self._cases),
             "patients": len(patients),
+            **({"removed": removed | {"cases": touched}} if removed else {}),
             "per_class": {name: scores(suffix, empty) for name, suffix, empty in classes},
         }
 
@@ -172,6 +186,12 @@ def _confusion(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.nda
     blocks = np.array_split(pairs, 1 + pairs.size // _PIXELS_AT_ONCE)  # bincount copies to 64 bits
     counts = np.sum([np.bincount(block, minlength=classes**2)[: classes**2] for block in blocks], axis=0)
     return counts.reshape(classes, classes)
+
+
+def _removals(rows: Sequence[Row]) -> dict[str, int]:
+    """The sums of the rows' removed pixels, or nothing where no clean-up ran."""
+    cleaned = [row for row in rows if _REMOVED[0] in row]
+    return {key: sum(row[key] for row in cleaned) for key in _REMOVED if cleaned}
 
 
 def _means(rows: Sequence[Row], keys: Iterable[str], suffix: str = "") -> dict[str, float | None]:

@@ -169,3 +169,17 @@ def test_a_negative_tolerance_and_a_shared_label_name_are_refused():
         SegmentationScores(TWO_CLASSES.named({1: "kidney", 2: "kidney"}))
     with pytest.raises(JaxsegError, match="tolerance"):
         SegmentationScores(BINARY, tolerance=-1)
+
+
+def test_what_clean_up_removed_is_counted_at_every_level():
+    scores = SegmentationScores(label_map(0, 1, ignore=7))
+    truth, removed = np.stack([square(0, 4) + 7 * square(5, 1), EMPTY]), np.stack([square(2, 4), square(0, 1)]) > 0
+    scores.add(make_case(EMPTY, "untouched.png", "p"), EMPTY[None])
+    assert "removed" not in scores.summary()
+    scores.add(make_case(truth, "a.nii", "p"), 0 * truth, removed)
+    scores.add(make_case(truth, "b.nii", "q"), 0 * truth, removed & False)
+    assert json.loads(json.dumps(scores.summary()))["removed"] == {"pixels": 16, "foreground": 4, "cases": 1}
+    assert [row.get("removed_pixels") for row in scores.slice_rows()] == [None, 15, 1, 0, 0]
+    assert [row["removed_pixels"] for row in scores.patient_rows()] == [16, 0]
+    with pytest.raises(JaxsegError, match=r"a\.nii.*booleans"):
+        scores.add(make_case(truth, "a.nii"), 0 * truth, removed.astype(np.uint8))
