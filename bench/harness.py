@@ -3,7 +3,9 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -13,6 +15,7 @@ from typing import IO, Any
 from bench.workers.protocol import Job
 
 ROOT = Path(__file__).parent.parent
+JAXSEG = (sys.executable, "-m", "jaxseg")
 ENVIRONMENT = {
     # glibc keeps freed pages. Otherwise every framework spends much of its time on page faults.
     "MALLOC_MMAP_MAX_": "0",
@@ -71,6 +74,15 @@ def started(name: str, command: Sequence[str]) -> Iterator[Worker]:
         except BaseException:
             process.kill()
             raise
+
+
+def wall_seconds(command: Sequence[object], environment: Mapping[str, str], *, status: int = 0) -> float:
+    """Time a process from start to exit. It must end with `status`."""
+    words, start = list(map(str, command)), time.perf_counter()
+    done = subprocess.run(words, capture_output=True, text=True, cwd=ROOT, env={**os.environ, **environment})
+    if done.returncode != status:
+        raise BenchError(f"{' '.join(words)} ended with status {done.returncode}:\n{done.stderr[-4000:]}")
+    return time.perf_counter() - start
 
 
 def is_installed(python: str, modules: Sequence[str]) -> bool:

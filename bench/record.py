@@ -1,16 +1,23 @@
-"""Saving figures together with the machine and the code that gave them."""
+"""Printing figures, and saving them together with the machine and the code that gave them."""
 
 import os
 import platform
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from jaxseg import __version__
 from jaxseg.files import write_json
+
+
+def aligned(lines: Sequence[Sequence[str]]) -> str:
+    """Rows of cells as columns of text: the first to the left, the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in lines)
 
 
 def save(path: Path, figures: dict[str, Any]) -> None:
@@ -27,5 +34,5 @@ def _machine() -> dict[str, Any]:
         "memory_bytes": psutil.virtual_memory().total,
         "system": platform.platform(),
         "python": platform.python_version(),
-        "jaxseg": version("jaxseg"),
+        "jaxseg": __version__,
     }

@@ -1,7 +1,6 @@
 """Time training and prediction in jaxseg, Keras on TensorFlow and PyTorch. See bench/README.md."""
 
 import argparse
-import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,24 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from bench.harness import ENVIRONMENT, BenchError, is_installed, measure
+from bench.options import interpreter, positive
 from bench.ratios import SUBJECT, ratios, table
 from bench.record import save
 from bench.workers.protocol import Job
 
 SIZE_AND_BATCH = {"unet_vgg16": (256, 4), "dsc": (100, 2), "dic": (200, 2)}
 PEER_MODULES = {"keras": ("keras", "tensorflow"), "torch": ("torch",)}
-
-
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
-def interpreter(text: str) -> str:
-    if not (found := shutil.which(text)):
-        raise argparse.ArgumentTypeError(f"{text} is not a program")
-    return str(Path(found).absolute())  # not resolved: a virtual environment's python is a link
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
