@@ -18,18 +18,20 @@ if TYPE_CHECKING:
     from jaxseg.workflows.compare import compare as compare
     from jaxseg.workflows.embed import embed as embed
     from jaxseg.workflows.evaluate import evaluate as evaluate
+    from jaxseg.workflows.export import export as export
     from jaxseg.workflows.predict import predict as predict
     from jaxseg.workflows.score import score as score
     from jaxseg.workflows.train import train as train
 
 __version__ = "0.1.0"
 
+_WORKFLOWS = ("check", "compare", "embed", "evaluate", "export", "predict", "score", "train")
 _HOMES = {
     "Config": "config",
     "JaxsegError": "errors",
     "load": "tasks.model_file",
     **dict.fromkeys(("create_model", "init_model", "list_models", "register_encoder"), "models"),
-    **{name: f"workflows.{name}" for name in ("check", "compare", "embed", "evaluate", "predict", "score", "train")},
+    **{name: f"workflows.{name}" for name in _WORKFLOWS},
 }
 __all__ = sorted(_HOMES)
 

@@ -134,6 +134,23 @@ class Embed:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Export:
+    """Write a model for other runtimes, with a JSON file that says how to use it."""
+
+    run: Positional[Path]
+    """A run folder, or its model.safetensors."""
+    format: Literal["onnx", "stablehlo"] | None = None
+    """By default, what the suffix of --out says."""
+    out: Path
+    """The file for the model. FILE.json is written beside it."""
+    overwrite: bool = False
+    """Replace those two files."""
+
+    def __call__(self) -> None:
+        jaxseg.export(**vars(self))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Models:
     """List the named models."""
 
@@ -150,7 +167,8 @@ class Models:
 
 
 COMMANDS = {
-    command.__name__.lower(): command for command in (Train, Predict, Evaluate, Score, Check, Compare, Embed, Models)
+    command.__name__.lower(): command
+    for command in (Train, Predict, Evaluate, Score, Check, Compare, Embed, Export, Models)
 }
 
 

@@ -1,0 +1,123 @@
+"""All that surrounds an exported network, as data and in words: enough to repeat `predict` without jaxseg."""
+
+from dataclasses import asdict
+from typing import Any
+
+import jax
+import numpy as np
+
+import jaxseg
+from jaxseg.data.intensity import Scaling
+from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.tasks import Classification, Segmentation, Task
+
+FORMAT_VERSION = 1
+_WINDOWS = {"overlap": 0.25, "sigma": 0.125}
+_BILINEAR = "Pillow's BILINEAR, a channel at a time"
+_LINEAR = "(value - low) / (high - low), clipped to {clip}"
+_FIXED = f"{_LINEAR}, with low = {{low:g}} and high = {{high:g}}."
+_SCALINGS = {
+    "8-bit": "8-bit values are divided by 255. If every channel is 8-bit, resize and pad them as uint8 first.",
+    "ct": f"Hounsfield units become {_FIXED}",
+    "window": f"values become {_FIXED}",
+    "relative": (
+        f"values become {_LINEAR}. low and high come from a sample of the whole image or volume: every "
+        "ceil(depth / 32)-th slice, and of those every ceil(sqrt(their pixels / 200000))-th row and column. "
+        "low is its 0.5th percentile (NumPy's method 'lower'), and high the 99.5th of its values above low, "
+        "or without any the case's maximum. If high is not above low, it is low + max(1, |low|)."
+    ),
+}
+
+
+def statement(task: Task) -> dict[str, Any]:
+    """Strict JSON. "steps" says in words what to do with the other entries."""
+    prepared = task.preprocessing
+    image = jax.ShapeDtypeStruct((1, prepared.size, prepared.size, prepared.channels), np.float32)
+    result = jax.eval_shape(task.apply, task.variables, image)
+    output = "reconstructions" if task.architecture.entry.task == "reconstruction" else "probabilities"
+    scalings = [_scaling(rule) for rule in prepared.scalings]
+    meaning, after = _meaning(task)
+    return {
+        "format_version": FORMAT_VERSION,
+        "jaxseg": jaxseg.__version__,
+        "model": task.architecture.name,
+        "task": task.architecture.entry.task,
+        "input": {"name": "images", "dtype": "float32", "layout": "NHWC", "shape": ["batch", *image.shape[1:]]},
+        "output": {"name": output, "dtype": "float32", "shape": ["batch", *result.shape[1:]]},
+        "preprocessing": asdict(prepared) | {"scalings": scalings, "windows": _WINDOWS},
+        **meaning,
+        "steps": [
+            *_reading(prepared),
+            *(f"Channel {index}: {_SCALINGS[rule['kind']].format(**rule)}" for index, rule in enumerate(scalings)),
+            *_fitting(prepared),
+            f"Run the network on float32 {('batch', *image.shape[1:])}. It does any further normalisation itself.",
+            *after,
+        ],
+    }
+
+
+def _scaling(rule: Scaling) -> dict[str, Any]:
+    return asdict(rule) | {"clip": rule(np.array([-np.inf, np.inf])).tolist()}
+
+
+def _reading(prepared: Preprocessing) -> list[str]:
+    channels = "red, green and blue; repeat grey" if prepared.colour else "in the order of the training data"
+    return [
+        f"Read each slice as (rows, columns, {prepared.channels}) at its full depth. Channels are {channels}.",
+        "Turn a scan as a radiologist views it: axial slices, with columns running to the patient's left and rows "
+        "to the back (LPS). A lone or thick-sliced coronal or sagittal scan keeps its plane, with rows running to "
+        "the feet and columns to the left or the back.",
+    ]
+
+
+def _fitting(prepared: Preprocessing) -> list[str]:
+    size, pixel = prepared.size, f"the longer side's extent / {prepared.size}"
+    if prepared.spacing or prepared.patches:
+        pixel = f"{prepared.spacing} mm" if prepared.spacing else "the smaller of the two pixel spacings"
+    steps = [
+        f"Resize each side to max(1, round(extent / pixel)) with {_BILINEAR}, where extent is the side's pixels "
+        f"times their spacing (1 if unknown), and pixel is {pixel}. Halves round to even.",
+        f"Pad a side shorter than {size} with zeros, ({size} - length) // 2 of them before it and the rest after.",
+    ]
+    windows = (
+        f"Cut windows of {size} x {size}. A side has n + 1 of them, n = ceil((length - {size}) / "
+        f"{size * (1 - _WINDOWS['overlap']):g}), and window i starts at round(i * (length - {size}) / max(n, 1))."
+    )
+    return [*steps, windows] if prepared.spacing or prepared.patches else steps
+
+
+def _restoring(prepared: Preprocessing) -> list[str]:
+    blend = (
+        "Where windows overlap, take the mean of their outputs weighted by the outer product of "
+        f"exp(-0.5 * (linspace(-0.5, 0.5, {prepared.size}) / {_WINDOWS['sigma']}) ** 2) with itself."
+    )
+    restore = f"Crop the padding, and resize the float32 outputs to the slice's own shape with {_BILINEAR}."
+    return [blend, restore] if prepared.spacing or prepared.patches else [restore]
+
+
+def _meaning(task: Task) -> tuple[dict[str, Any], list[str]]:
+    """The entries and the steps that turn the network's outputs into the task's answer."""
+    if isinstance(task, Segmentation):
+        values = task.labels.decode(np.arange(task.labels.count)).tolist()
+        labels = [{"name": name, "value": value} for name, value in zip(task.labels.names, values, strict=True)]
+        decision, rule = _decision(task)
+        listed = ", ".join(f"{index} as {value}" for index, value in enumerate(values))
+        steps = [*_restoring(task.preprocessing), *rule, f"In the mask, write class {listed}."]
+        return {"labels": labels, "decision": decision}, steps
+    if isinstance(task, Classification):
+        step = f"Average a case's outputs. They are the probabilities of {', '.join(task.class_names)}, in that order."
+        return {"class_names": list(task.class_names)}, [step]
+    size = task.preprocessing.size
+    step = (
+        f"The outputs are images in [0, 1]. Resize them bilinearly to {size} x {size}; for grey, average the channels."
+    )
+    return {}, [step, *_restoring(task.preprocessing)]
+
+
+def _decision(task: Segmentation) -> tuple[dict[str, Any], list[str]]:
+    """How probabilities become classes."""
+    if task.architecture.outputs == 1:
+        return {"threshold": 0.5}, [
+            "A pixel is of class 1 where its probability is above 0.5, and otherwise of class 0."
+        ]
+    return {}, ["A pixel's class is the index of its largest probability."]

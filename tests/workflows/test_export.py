@@ -1,0 +1,123 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import jax
+import numpy as np
+import onnxruntime
+import pytest
+import SimpleITK
+from PIL import Image
+
+import jaxseg
+from jaxseg.cli import main
+from jaxseg.data.intensity import Scaling
+from jaxseg.data.labels import LabelMap
+from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.exporters.statement import statement
+from jaxseg.models import Architecture
+from jaxseg.tasks import TASKS, model_file
+from tests.exporters import standalone
+from tests.tiny import save, scan
+
+pytestmark = pytest.mark.usefixtures("tiny")
+
+TRAINED = Path(__file__).parents[1] / "tasks/format_1.safetensors"
+
+
+def exported(run, out):
+    """The network as a function, and its statement."""
+    assert main(["export", str(run), "--format", out.suffix[1:], "--out", str(out)]) == 0
+    stated = json.loads(Path(f"{out}.json").read_text())
+    if out.suffix == ".stablehlo":
+        return jax.export.deserialize(bytearray(out.read_bytes())).call, stated
+    session = onnxruntime.InferenceSession(out)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["jaxseg"]) == stated
+    assert session.get_modelmeta().description.splitlines() == stated["steps"]
+    assert [session.get_inputs()[0].shape, session.get_outputs()[0].shape] == [
+        stated[end]["shape"] for end in ("input", "output")
+    ]
+    return lambda images: session.run([stated["output"]["name"]], {stated["input"]["name"]: images})[0], stated
+
+
+def untrained(folder, name, preprocessing, **fields):
+    architecture, rng = Architecture.of(name, size=16, channels=preprocessing.channels), np.random.default_rng(0)
+    variables = jax.tree_util.tree_map_with_path(
+        lambda path, leaf: rng.normal(path[-1].key in ("var", "scale"), 0.1, leaf.shape).astype(np.float32),
+        architecture.shapes(),
+    )
+    task = TASKS[architecture.entry.task](architecture, variables, preprocessing, **fields)
+    model_file.write(folder / "model.safetensors", task)
+    return task
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "stablehlo"])
+def test_the_export_and_its_statement_give_the_masks_of_predict(suffix, tmp_path):
+    network, stated = exported(TRAINED, tmp_path / f"model.{suffix}")
+    for seed, shape in enumerate([(24, 32), (45, 31)]):
+        image = scan(seed, (2, 4), shape)[0]
+        jaxseg.predict(TRAINED, save(tmp_path / f"{seed}.png", image), out=tmp_path / "masks")
+        (mask,), _ = standalone.predict(network, stated, image[None, ..., None])
+        assert set(mask.flat) == {0, 2, 4}
+        np.testing.assert_array_equal(mask, Image.open(tmp_path / f"masks/{seed}.png"))
+
+
+@pytest.mark.parametrize(
+    "preprocessing",
+    [
+        Preprocessing(16, (Scaling("relative"),), patches=True),
+        Preprocessing(16, (Scaling("ct", -1000.0, 1000.0), Scaling("window", -160.0, 240.0)), spacing=1.3),
+    ],
+    ids=["patches", "spacing"],
+)
+def test_the_statement_covers_volumes_scalings_and_windows(preprocessing, tmp_path):
+    task = untrained(tmp_path, "unet_tiny", preprocessing, labels=LabelMap((0, 255)))
+    volume = np.random.default_rng(0).normal(0, 1500, (2, 14, 41, task.preprocessing.channels)).astype(np.int16)
+    image = SimpleITK.GetImageFromArray(volume.squeeze())
+    image.SetSpacing((1.0, 1.25, 3.0))
+    SimpleITK.WriteImage(image, tmp_path / "scan.nrrd")
+    network, stated = exported(tmp_path, tmp_path / "model.onnx")
+    mask, probabilities = standalone.predict(network, stated, volume, (1.25, 1.0))
+    jaxseg.predict(tmp_path, tmp_path / "scan.nrrd", out=tmp_path / "out", probabilities=True)
+    written = [
+        SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(tmp_path / f"out/{sub}/scan.nrrd"))
+        for sub in (".", "probabilities")
+    ]
+    np.testing.assert_array_equal(mask, written[0])
+    np.testing.assert_allclose(probabilities[..., 0], written[1], atol=1e-5)
+    assert probabilities.std() > 1e-3
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "stablehlo"])
+@pytest.mark.parametrize(("name", "fields"), [("ae_tiny", {}), ("clf_tiny", {"class_names": ("a", "b")})])
+def test_whole_image_models_export_too(name, fields, suffix, tmp_path):
+    task = untrained(tmp_path, name, Preprocessing(16), **fields)
+    network, stated = exported(tmp_path, tmp_path / f"model.{suffix}")
+    images = np.random.default_rng(0).random((3, 16, 16, 1), np.float32)
+    np.testing.assert_allclose(network(images), task.forward(images), atol=1e-4)
+    assert stated.get("class_names", []) == list(task.class_names)
+
+
+@pytest.mark.parametrize("kind", get_args(Scaling.__annotations__["kind"]))
+def test_every_kind_of_scaling_is_put_in_words(kind):
+    task = replace(jaxseg.load(TRAINED), preprocessing=Preprocessing(16, (Scaling(kind),)))
+    assert sum(step.startswith("Channel 0: ") for step in statement(task)["steps"]) == 1
+
+
+def test_nothing_is_overwritten_unasked(tmp_path):
+    model, out = tmp_path / "model.safetensors", tmp_path / "model.onnx"
+    model.write_bytes(TRAINED.read_bytes())
+    Path(f"{out}.json").write_text("mine")
+    for options, message in [
+        ({"out": out}, r"model\.onnx\.json exists"),
+        ({"out": model, "format": "onnx", "overwrite": True}, "the model itself"),
+        ({"out": tmp_path, "format": "onnx", "overwrite": True}, "a folder"),
+        ({"out": tmp_path / "model.bin"}, "Add --format"),
+        ({"out": out, "format": "onx"}, "Did you mean 'onnx'"),
+    ]:
+        with pytest.raises(jaxseg.JaxsegError, match=message):
+            jaxseg.export(tmp_path, **options)
+    assert not out.exists()
+    assert jaxseg.export(tmp_path, out=out, overwrite=True) == out
+    assert json.loads(Path(f"{out}.json").read_text())["task"] == "segmentation"
