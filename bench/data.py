@@ -9,10 +9,11 @@ from pathlib import Path
 from bench.data_probes import Figures, checking, isolated, preparing, refusing
 from bench.data_sets import enlarge, oversized_files, synthetic_ct
 from bench.harness import BenchError
+from bench.options import positive
 from bench.record import save
-from bench.speed import SIZE_AND_BATCH, positive
 from jaxseg.errors import JaxsegError
 
+SIZE, BATCH = 256, 4
 MEMORY_CAP = 4_000_000_000
 
 
@@ -49,7 +50,7 @@ def describe(checked: Figures, prepared: Figures, image_ms: float | None) -> str
 
 def measure_set(manifest: Path, scratch: Path, image_ms: float | None) -> dict[str, Figures]:
     checked = isolated(checking, manifest, scratch)
-    prepared = isolated(preparing, manifest, *SIZE_AND_BATCH["unet_vgg16"])
+    prepared = isolated(preparing, manifest, SIZE, BATCH)
     print(describe(checked, prepared, image_ms), flush=True)
     return {"check": checked, "prepare": prepared}
 

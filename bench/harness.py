@@ -2,17 +2,21 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from bench.workers.protocol import Job
+import psutil
+
+from bench.workers.protocol import PREDICT, TRAIN, TRAIN_CACHED, Job
 
 ROOT = Path(__file__).parent.parent
 JAXSEG = (sys.executable, "-m", "jaxseg")
@@ -26,7 +30,11 @@ ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "KERAS_BACKEND": "tensorflow",
+    # Compilation is timed, so none may find its programs ready.
+    "JAX_ENABLE_COMPILATION_CACHE": "false",
+    "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1",
 }
+TIME_LIMIT, FAILED = "time limit", "failed"
 
 
 class BenchError(Exception):
@@ -35,45 +43,75 @@ class BenchError(Exception):
 
 @dataclass
 class Measurement:
-    """One framework on one model. `seconds` has each row's first call, then one time a round."""
+    """One framework on one model. Memory is the most that the worker had used by the end of each row."""
 
-    parameters: int
-    version: str
-    device: str
-    seconds: dict[str, list[float]] = field(default_factory=dict)
-    peak_bytes: int = 0
-    device_peak_bytes: int | None = None
+    counts: list[int] | None = None
+    version: str | None = None
+    device: str | None = None
+    seconds: dict[str, list[float]] = field(default_factory=dict)  # each row's first call, then one a round
+    peak_bytes: dict[str, int] = field(default_factory=dict)
+    device_peak_bytes: dict[str, int | None] = field(default_factory=dict)
+    stopped: str | None = None  # TIME_LIMIT or FAILED
+    log: str | None = None  # of a failure
 
 
-@dataclass(frozen=True)
+@dataclass
 class Worker:
-    name: str
     process: subprocess.Popen[str]
     log: IO[str]
+    seconds_left: float
+    result: Measurement = field(default_factory=Measurement)
 
-    def ask(self, **request: object) -> dict[str, Any]:
+    def build(self, job: Job) -> None:
+        if built := self._ask(**asdict(job)):
+            seconds: dict[str, list[float]] = {row: [] for row in built.pop("rows")}
+            self.result = Measurement(**built, seconds=seconds)
+
+    def call(self, row: str) -> None:
+        if not self.result.stopped and (reply := self._ask(row=row)):
+            self.result.seconds[row].append(reply["seconds"])
+            self.result.peak_bytes[row] = reply["peak_bytes"]
+            self.result.device_peak_bytes[row] = reply["device_peak_bytes"]
+
+    def kill(self) -> None:
+        if self.process.poll() is None:
+            for child in psutil.Process(self.process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+            self.process.kill()
+
+    def _ask(self, **request: object) -> dict[str, Any] | None:
+        """The reply, or None with the reason in `result`."""
         assert self.process.stdin and self.process.stdout
         with suppress(BrokenPipeError):  # a dead worker is reported below, with its log
             os.write(self.process.stdin.fileno(), f"{json.dumps(request)}\n".encode())
-        if reply := self.process.stdout.readline():
+        start = time.monotonic()
+        ready, _, _ = select.select([self.process.stdout], [], [], max(self.seconds_left, 0))
+        self.seconds_left -= time.monotonic() - start
+        if not ready:
+            self.kill()
+            self.result.stopped = TIME_LIMIT
+        elif reply := self.process.stdout.readline():
             return json.loads(reply)
-        status = self.process.wait()
-        self.log.seek(0)
-        raise BenchError(f"The {self.name} worker ended with status {status}:\n{self.log.read()[-4000:]}")
+        else:
+            status = self.process.wait()
+            self.log.seek(0)
+            self.result.stopped, self.result.log = FAILED, f"{self.log.read()[-4000:]}Exit status {status}"
+        return None
 
 
 @contextmanager
-def started(name: str, command: Sequence[str]) -> Iterator[Worker]:
+def started(command: Sequence[str], limit: float) -> Iterator[Worker]:
     pipe, environment = subprocess.PIPE, os.environ | ENVIRONMENT
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
         subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, text=True, cwd=ROOT, env=environment) as process,
     ):
+        worker = Worker(process, log, limit)
         try:
-            yield Worker(name, process, log)
-        except BaseException:
-            process.kill()
-            raise
+            yield worker
+        finally:
+            worker.kill()
 
 
 def wall_seconds(command: Sequence[object], environment: Mapping[str, str], *, status: int = 0) -> float:
@@ -91,39 +129,31 @@ def is_installed(python: str, modules: Sequence[str]) -> bool:
     return subprocess.check_output([python, "-c", script, *modules], text=True, cwd=ROOT).strip() == "True"
 
 
-def measure(job: Job, commands: Mapping[str, Sequence[str]], rounds: int) -> dict[str, Measurement]:
-    """Call each row once, then `rounds` times more, with a different framework leading each round."""
-    with ExitStack() as stack:
-        workers, results = {}, {}
-        for name, command in commands.items():
-            workers[name] = stack.enter_context(started(name, command))
-            built = workers[name].ask(**asdict(job))
-            seconds: dict[str, list[float]] = {row: [] for row in built.pop("rows")}
-            results[name] = Measurement(**built, seconds=seconds)
-        _require_alike(job, results)
+def measure(job: Job, commands: Mapping[str, Sequence[str]], rounds: int, limit: float) -> dict[str, Measurement]:
+    """Call each row once, then `rounds` times more, with a different framework leading each round.
 
-        rows = dict.fromkeys(row for result in results.values() for row in result.seconds)
-        for turn in range(1 + rounds):
-            for row in rows:
-                for name in _rotated([name for name in results if row in results[name].seconds], turn):
-                    reply, result = workers[name].ask(row=row), results[name]
-                    result.seconds[row].append(reply["seconds"])
-                    result.peak_bytes, result.device_peak_bytes = (
-                        reply["peak_bytes"],
-                        reply["device_peak_bytes"],
-                    )
+    A worker that fails, or works for more than `limit` seconds in all, drops out and keeps what it has measured.
+    """
+    with ExitStack() as stack:
+        workers = {}
+        for name, command in commands.items():
+            workers[name] = stack.enter_context(started(command, limit))
+            workers[name].build(job)
+        results = {name: worker.result for name, worker in workers.items()}
+        _require_alike(job, {name: result for name, result in results.items() if result.counts})
+        for row in (PREDICT, TRAIN, TRAIN_CACHED):  # by growing memory, so that each peak is its row's
+            able = deque(worker for worker in workers.values() if row in worker.result.seconds)
+            for _ in range(1 + rounds):
+                for worker in able:
+                    worker.call(row)
+                able.rotate(-1)
     return results
 
 
-def _rotated(names: list[str], turn: int) -> list[str]:
-    first = turn % len(names)
-    return names[first:] + names[:first]
-
-
 def _require_alike(job: Job, results: Mapping[str, Measurement]) -> None:
-    if len({result.parameters for result in results.values()}) > 1:
-        counts = ", ".join(f"{name} {result.parameters:,}" for name, result in results.items())
-        raise BenchError(f"{job.model} is not the same model everywhere. Parameters: {counts}.")
+    if len({str(result.counts) for result in results.values()}) > 1:
+        counts = ", ".join(f"{name} {result.counts}" for name, result in results.items())
+        raise BenchError(f"{job.model} is not the same model everywhere. All and trainable parameters: {counts}.")
     if len({result.device == "cpu" for result in results.values()}) > 1:
         devices = ", ".join(f"{name} on {result.device}" for name, result in results.items())
         raise BenchError(f"The devices differ: {devices}. Install GPU builds, or choose --frameworks.")

@@ -21,10 +21,10 @@ def aligned(lines: Sequence[Sequence[str]]) -> str:
 
 
 def save(path: Path, figures: dict[str, Any]) -> None:
-    write_json(path, {"machine": _machine(), **figures})
+    write_json(path, {"machine": machine(), **figures})
 
 
-def _machine() -> dict[str, Any]:
+def machine() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return {

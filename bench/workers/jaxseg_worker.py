@@ -1,68 +1,71 @@
 """jaxseg's side of the speed benchmark: the very trainer and predictor that the commands use."""
 
-import tempfile
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from PIL import Image
 
 import jaxseg
-from bench.workers.layouts import synthetic_batches
-from bench.workers.protocol import PREDICT, TRAIN, TRAIN_CACHED, Workload, serve
+from bench.workers import layouts
+from bench.workers.protocol import PREDICT, TRAIN, TRAIN_CACHED, Job, Workload, serve
+from bench.workers.untrained import untrained
 from jaxseg.data.case import Record
-from jaxseg.data.intensity import Scaling
-from jaxseg.data.labels import LabelMap
-from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.data.store import SliceStore
-from jaxseg.models import Architecture
-from jaxseg.models.initialise import complete
+from jaxseg.models.architecture import count
 from jaxseg.runtime import tune_process
-from jaxseg.tasks import TASKS, Task
 from jaxseg.training.trainer import Samples
 from jaxseg.workflows.fit import make_trainer
 from jaxseg.workflows.prepare import resolve
 
 
-def build(model: str, size: int, batch: int, images: int) -> Workload:
+@dataclass(frozen=True)
+class HeldSlices:
+    """Stands in for `SliceStore`: slices in memory, as the peers get them, and of any shape."""
+
+    images: np.ndarray
+    masks: np.ndarray | None
+    fixed = True
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @property
+    def owners(self) -> np.ndarray:
+        return np.arange(len(self))
+
+    def batch(self, indices: np.ndarray, _: object = None) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.images[indices], None if self.masks is None else self.masks[indices]
+
+
+def build(job: Job) -> Workload:
     tune_process()
-    config = resolve(jaxseg.Config(model=model, size=size, batch_size=batch, learning_rate=1e-4))
-    architecture = Architecture.of(model, size=size)
-    kind = TASKS[architecture.entry.task]
-    preprocessing = Preprocessing(size, (Scaling("8-bit"),) * 3, colour=True)
-    task = kind(
-        architecture, complete(architecture, {}, 0), preprocessing, LabelMap((0, 1)) if kind.needs_masks else None
-    )
-    batches = synthetic_batches(model, size, batch, images)
-    samples = _stored(task, batches)
+    device, task = jax.local_devices()[0], untrained(job.model, job.height)
+    if device.platform != "cpu":
+        vars(task)["model"] = task.architecture.build(jnp.bfloat16)
+    settings = {"size": job.height, "batch_size": job.batch, "learning_rate": layouts.LEARNING_RATE}
+    # Every model trains as the peers do, by paper A's recipe: Adam on the plain loss, with no augmentation.
+    config = resolve(jaxseg.Config(model="unet_vgg16", **settings))
 
-    uncached = make_trainer(replace(config, cache_gb=0), task, samples, samples)
-    rows = {TRAIN: lambda: uncached.train(1)}
-    if kind.needs_masks:
-        cached = make_trainer(config, task, samples, samples)
-        rows[TRAIN_CACHED] = lambda: cached.train(1)
-        rows[PREDICT] = lambda: [task.forward(inputs) for inputs, _ in batches]
-    device = jax.local_devices()[0]
+    batches = layouts.synthetic_batches(job, task.architecture.channels, task.needs_masks)
+    images, targets = map(np.concatenate, zip(*batches, strict=True))
+    records = [Record(str(index), (), label=str(index % layouts.CLASSES)) for index in range(job.images)]
+    samples = Samples(HeldSlices(images, targets if task.needs_masks else None), task.targets(records))
+
+    def epoch(cache_gb: float | None) -> Callable[[], object]:
+        trainer = cache(lambda: make_trainer(replace(config, cache_gb=cache_gb), task, samples, samples))
+        return lambda: trainer().train(1)
+
+    rows = {PREDICT: lambda: [task.forward(inputs) for inputs, _ in batches], TRAIN: epoch(0)}
+    precision = jnp.dtype(next(iter(task.model.encoders.values())).dtype).name
     return Workload(
-        architecture.counts()["parameters"],
-        f"{jaxseg.__version__} on JAX {jax.__version__}",
-        "cpu" if device.platform == "cpu" else device.device_kind,
-        rows,
-        lambda: (device.memory_stats() or {}).get("peak_bytes_in_use"),
+        counts=(count(task.variables), count(task.model.partition(task.variables)[0]["params"])),
+        version=f"jaxseg {jaxseg.__version__} on JAX {jax.__version__}, {precision}",
+        device="cpu" if device.platform == "cpu" else device.device_kind,
+        rows=rows | ({TRAIN_CACHED: epoch(None)} if job.cached else {}),
+        device_peak_bytes=lambda: (device.memory_stats() or {}).get("peak_bytes_in_use"),
     )
-
-
-def _stored(task: Task, batches: list[tuple[np.ndarray, np.ndarray]]) -> Samples:
-    """The images as a real run holds them, so that drawing batches is part of the time."""
-    with tempfile.TemporaryDirectory() as folder:
-        records = []
-        for index, (image, target) in enumerate(pair for batch in batches for pair in zip(*batch, strict=True)):
-            image_file, mask_file = Path(folder, f"{index}.png"), Path(folder, f"{index}_mask.png")
-            Image.fromarray((255 * image).astype(np.uint8)).save(image_file)
-            Image.fromarray(target[..., 0].astype(np.uint8)).save(mask_file)
-            records.append(Record(image_file.name, (image_file,), mask_file))
-        return Samples(SliceStore.build(records, task.preprocessing, task.labels), task.targets(records))
 
 
 if __name__ == "__main__":

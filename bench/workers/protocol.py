@@ -19,12 +19,22 @@ TRAIN, TRAIN_CACHED, PREDICT = "train", "train_cached", "predict"
 
 @dataclass(frozen=True)
 class Job:
-    """What to build. `size` is the input's side (dic's larger one); `batch` divides `images`."""
+    """What to build. A timed call is `steps` batches. `cached` asks for a row with the feature cache too."""
 
     model: str
-    size: int
+    height: int
+    width: int
     batch: int
-    images: int
+    steps: int
+    cached: bool = False
+
+    @property
+    def images(self) -> int:
+        return self.steps * self.batch
+
+    @property
+    def title(self) -> str:
+        return f"{self.model} {self.height}x{self.width} batch {self.batch}"
 
 
 @dataclass(frozen=True)
@@ -32,17 +42,17 @@ class Workload:
     """What `build` returns.
 
     Attributes:
-        parameters: counted as Keras does, with batch-norm statistics and layers that are never computed.
+        counts: of all parameters and of the trainable ones. As in Keras, the first includes batch-norm
+            statistics and layers that are never computed. None for an exported model.
         version: the framework's, with any setting that matters for speed.
         device: "cpu", or the accelerator's name.
-        rows: TRAIN, and for unet_vgg16 PREDICT and (given a feature cache) TRAIN_CACHED. Each takes all
-            the images once from host memory and returns only when the device has finished; PREDICT brings
-            the probabilities back to the host. The first call is reported apart, so compile and fill
-            caches there, not in `build`.
+        rows: some of PREDICT, TRAIN and TRAIN_CACHED. Each takes all the images once from host memory and
+            returns only when the device has finished; PREDICT brings the probabilities back to the host.
+            The first call is reported apart, so compile and fill caches there, not in `build`.
         device_peak_bytes: the most accelerator memory used so far.
     """
 
-    parameters: int
+    counts: tuple[int, int] | None
     version: str
     device: str
     rows: Mapping[str, Callable[[], object]]
@@ -56,8 +66,8 @@ def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def serve(build: Callable[[str, int, int, int], Workload]) -> None:
-    """Answer the harness until it closes standard input. `build` takes model, size, batch and images."""
+def serve(build: Callable[[Job], Workload]) -> None:
+    """Answer the harness until it closes standard input."""
     # Frameworks print, from C too: keep the real standard output for replies and send the rest to the log.
     with os.fdopen(os.dup(1), "w") as replies:
         os.dup2(2, 1)
@@ -65,9 +75,8 @@ def serve(build: Callable[[str, int, int, int], Workload]) -> None:
         def reply(**fields: object) -> None:
             print(json.dumps(fields), file=replies, flush=True)
 
-        job = Job(**json.loads(sys.stdin.readline()))
-        work = build(job.model, job.size, job.batch, job.images)
-        reply(parameters=work.parameters, version=work.version, device=work.device, rows=list(work.rows))
+        work = build(Job(**json.loads(sys.stdin.readline())))
+        reply(counts=work.counts, version=work.version, device=work.device, rows=list(work.rows))
         for line in sys.stdin:
             run = work.rows[json.loads(line)["row"]]
             start = time.perf_counter()

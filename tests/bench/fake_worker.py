@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.workers.protocol import PREDICT, TRAIN, TRAIN_CACHED, Workload, serve
 
 
-def build(model, size, batch, images):
+def build(job):
     diary, name, parameters, device = sys.argv[1:]
 
     def note(event):
@@ -20,12 +20,12 @@ def build(model, size, batch, images):
         os.write(1, b"noise from a C library\n")
         if name == "broken":
             raise MemoryError("out of luck")
-        time.sleep(0.01 if row == TRAIN else 0)
+        time.sleep((60 if name == "slow" else 0.01) if row == TRAIN else 0)
         note(row)
 
-    note(f"build {model} {size} {batch} {images} arenas={os.environ['MALLOC_ARENA_MAX']}")
+    note(f"build {job.title} arenas={os.environ['MALLOC_ARENA_MAX']}")
     rows = [TRAIN, TRAIN_CACHED, PREDICT] if name == "jaxseg" else [TRAIN, PREDICT]
-    return Workload(int(parameters), "1.0", device, {row: partial(run, row) for row in rows})
+    return Workload((int(parameters), 1), "1.0", device, {row: partial(run, row) for row in rows})
 
 
 if __name__ == "__main__":

@@ -1,0 +1,34 @@
+"""Which models the speed benchmark times, at what size, and for how many steps."""
+
+from bench.workers.protocol import Job
+from jaxseg.models.catalogue import entry
+
+REPRESENTATIVE = ("unet_light", "unet_vgg16", "unet_2x4", "dsc")
+# Each of these models meets every size and every batch, and each of the nine pairs is met once.
+_UNTUNED_BATCHES = {"unet_vgg16": (16, 2, 1), "unet_resnet18": (1, 16, 2), "unet_2x4": (2, 1, 16)}
+_UNTUNED_SIZES = ((100, 100), (240, 240), (512, 384))
+
+_GPU_STEPS, _MOST_CPU_STEPS, _PIXELS_A_CALL = 32, 8, 2**20
+_SLOW = {"dic", "unet_vgg19", "unet_original", "unet_densenet121", "unet_xception"}
+_SLOW |= {"unet_efficientnet_b7", "ae_efficientnet_b7"}
+
+
+def named(model: str, gpu: bool, size: int | None = None, batch: int | None = None) -> Job:
+    """By default, at the size and batch of the model's recipe."""
+    recipe = entry(model).recipe
+    shape, batch = (size or recipe["size"],) * 2, batch or recipe["batch_size"]
+    return Job(model, *shape, batch, _steps(model, shape, batch, gpu), cached=model == "unet_vgg16")
+
+
+def untuned(gpu: bool) -> list[Job]:
+    return [
+        Job(model, *shape, batch, _steps(model, shape, batch, gpu))
+        for model, batches in _UNTUNED_BATCHES.items()
+        for shape, batch in zip(_UNTUNED_SIZES, batches, strict=True)
+    ]
+
+
+def _steps(model: str, shape: tuple[int, ...], batch: int, gpu: bool) -> int:
+    """Enough for a call of a few seconds on two cores."""
+    pixels = _PIXELS_A_CALL // (4 if model in _SLOW else 1)
+    return _GPU_STEPS if gpu else max(1, min(pixels // (batch * shape[0] * shape[1]), _MOST_CPU_STEPS))
