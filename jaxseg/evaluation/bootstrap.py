@@ -1,4 +1,4 @@
-"""Whether one model's Dice exceeds another's by more than the choice of patients explains."""
+"""How much a mean, or a difference between models, owes to the choice of patients."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation.rows import Row, column
+from jaxseg.evaluation.rows import Row, column, number
 
 RESAMPLES = 2000
+_AT_ONCE = 100  # resamples, to bound the memory that many patients take
 
 
 class Difference(NamedTuple):
@@ -16,6 +17,21 @@ class Difference(NamedTuple):
     low: float
     high: float
     patients: int
+
+
+def intervals(rows: Sequence[Row], keys: Sequence[str]) -> list[list[float] | None]:
+    """For each key, a 95% percentile interval of its mean over the rows, from resampling whole patients.
+
+    None where fewer than two patients have the score.
+
+    >>> intervals([{"patient": "a", "dice": 0.5, "iou": 0.2}, {"patient": "b", "dice": 1.0}], ["dice", "iou"])
+    [[0.5, 1.0], None]
+    """
+    if not rows:
+        return [None] * len(keys)
+    scored = [{row["patient"] for row in rows if number(row.get(key)) is not None} for key in keys]
+    means = _resampled_means(rows, keys)[1:].T
+    return [_interval(values) if len(patients) > 1 else None for values, patients in zip(means, scored, strict=True)]
 
 
 def dice_difference(first: Sequence[Sequence[Row]], second: Sequence[Sequence[Row]]) -> Difference:
@@ -31,23 +47,28 @@ def dice_difference(first: Sequence[Sequence[Row]], second: Sequence[Sequence[Ro
     """
     if len({slices_of(rows) for rows in (*first, *second)}) != 1:
         raise JaxsegError("These runs were scored on different slices. Compare runs that share one split.")
-    patients = sorted({str(row["patient"]) for row in first[0]})
-    count = len(patients)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    weights = np.vstack([np.ones(count), draws])  # first the patients as they are
-
-    def mean_dice(rows: Sequence[Row]) -> np.ndarray:
-        owners = np.searchsorted(patients, [str(row["patient"]) for row in rows])
-        dice = np.array(column(rows, "dice"), float)
-        sums, counts = (np.bincount(owners, values, count) for values in (np.nan_to_num(dice), ~np.isnan(dice)))
-        with np.errstate(invalid="ignore"):  # a draw of empty masks alone has no Dice
-            return weights @ sums / (weights @ counts)
-
-    ours, theirs = (np.mean([mean_dice(rows) for rows in runs], axis=0) for runs in (first, second))
-    estimate, *resampled = (ours - theirs).tolist()
-    low, high = np.nanpercentile(resampled, [2.5, 97.5]) if count > 1 and np.isfinite(estimate) else [np.nan] * 2
-    return Difference(estimate, float(low), float(high), count)
+    count = len({str(row["patient"]) for row in first[0]})
+    ours, theirs = (np.mean([_resampled_means(rows, ["dice"]) for rows in runs], axis=0) for runs in (first, second))
+    estimate, *resampled = (ours - theirs)[:, 0].tolist()
+    low, high = _interval(resampled) if count > 1 and np.isfinite(estimate) else [np.nan] * 2
+    return Difference(estimate, low, high, count)
 
 
 def slices_of(rows: Sequence[Row]) -> frozenset[tuple[str, ...]]:
     return frozenset((str(row["name"]), str(row["slice"]), str(row["patient"])) for row in rows)
+
+
+def _resampled_means(rows: Sequence[Row], keys: Sequence[str]) -> np.ndarray:
+    """(1 + RESAMPLES, keys), first for the patients as they are. The same patients always get the same draws."""
+    patients, owners = np.unique([str(row["patient"]) for row in rows], return_inverse=True)
+    count, rng = len(patients), np.random.default_rng(0)
+    values = np.array([column(rows, key) for key in keys], float)
+    totals = np.stack([np.bincount(owners, one, count) for one in (*np.nan_to_num(values), *~np.isnan(values))], 1)
+    draws = (rng.multinomial(count, np.full(count, 1 / count), _AT_ONCE) for _ in range(RESAMPLES // _AT_ONCE))
+    sums, counts = np.hsplit(np.vstack([totals.sum(0), *(weights @ totals for weights in draws)]), 2)
+    with np.errstate(invalid="ignore"):  # a draw of empty masks alone has no score
+        return sums / counts
+
+
+def _interval(resampled: Sequence[float]) -> list[float]:
+    return np.nanpercentile(resampled, [2.5, 97.5]).tolist()

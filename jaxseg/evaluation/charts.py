@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
 _DASHES = ("-", "--", ":", "-.")
 _PANELS_PER_ROW = 4
+_MOST_NAMES = 40
+_NAME_LENGTH = 24
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,31 @@ def curves(panels: Mapping[str, Mapping[str, Curve]], *, per_row: int = 3) -> by
         axes.grid(color="#e6e6e6")
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=3, frameon=False)
+    return _png(figure)
+
+
+def ranking(scores: Mapping[str, float], title: str, mean: float, interval: Sequence[float] | None, unit: str) -> bytes:
+    """A bar for each name's score in [0, 1], the best on top, against their mean and its interval."""
+    from matplotlib.figure import Figure
+
+    names, named = sorted(scores, key=scores.__getitem__), len(scores) <= _MOST_NAMES
+    values, places = [scores[name] for name in names], np.arange(len(names))
+    figure = Figure(figsize=(5.6, 1.3 + 0.19 * len(names) if named else 4), dpi=110, layout="constrained")
+    axes = figure.add_subplot(xlabel=title, xlim=(0, 1), ylim=(-0.7, len(names) - 0.3), axisbelow=True)
+    if named:
+        axes.barh(places, values, height=0.66, color=_COLOURS[0])
+        short = [name if len(name) <= _NAME_LENGTH else f"…{name[1 - _NAME_LENGTH :]}" for name in names]
+        axes.set_yticks(places, short, fontsize=9)
+    else:
+        axes.stairs(values, np.arange(len(names) + 1) - 0.5, orientation="horizontal", fill=True, color=_COLOURS[0])
+        axes.set(yticks=[], ylabel=f"{len(names):,} {unit}s, the best on top")
+    axes.axvline(mean, color=_COLOURS[1], label="Mean")
+    if interval:
+        axes.axvspan(interval[0], interval[1], color=_COLOURS[4], alpha=0.35, lw=0, zorder=0, label="Its 95% interval")
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x", color="#e6e6e6")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
     return _png(figure)
 
 

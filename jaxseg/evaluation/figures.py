@@ -15,16 +15,19 @@ from jaxseg.data.labels import IGNORE, LabelMap
 from jaxseg.evaluation.boundary import outline
 from jaxseg.files import replacing
 
-PALETTE = {
-    "red": (255, 70, 60),
-    "green": (60, 220, 100),
-    "blue": (70, 150, 255),
-    "yellow": (255, 220, 40),
-    "magenta": (240, 90, 240),
-    "cyan": (50, 225, 230),
-    "orange": (255, 150, 30),
-    "violet": (160, 120, 255),
-}
+Colour = tuple[int, int, int]
+
+_PALETTE = (
+    (255, 70, 60),
+    (60, 220, 100),
+    (70, 150, 255),
+    (255, 220, 40),
+    (240, 90, 240),
+    (50, 225, 230),
+    (255, 150, 30),
+    (160, 120, 255),
+)
+OUTLINES = {"Truth": (0, 200, 255), "Prediction": (255, 90, 30), "Removed by clean-up": (255, 235, 60)}
 SHEET_CASES = 48
 _IGNORED_COLOUR = (190, 190, 190)
 _OPACITY = 0.3
@@ -34,9 +37,9 @@ _GAP = 4
 _TEXT_HEIGHT = 18
 
 
-def colour_name(index: int) -> str:
-    """The colour of a foreground class, which counts from 1."""
-    return list(PALETTE)[(index - 1) % len(PALETTE)]
+def colour(index: int) -> Colour:
+    """The colour of a foreground class, which counts from 1, or of ignored pixels."""
+    return _IGNORED_COLOUR if index == IGNORE else _PALETTE[(index - 1) % len(_PALETTE)]
 
 
 def overlay(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -47,10 +50,23 @@ def overlay(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """
     picture = to_rgb(image)
     for index in np.unique(classes[classes > 0]).tolist():
-        colour = np.array(_IGNORED_COLOUR if index == IGNORE else PALETTE[colour_name(index)])
         inside = classes == index
-        picture[inside] = (1 - _OPACITY) * picture[inside] + _OPACITY * colour
-        picture[outline(inside)] = colour
+        picture[inside] = (1 - _OPACITY) * picture[inside] + _OPACITY * np.array(colour(index))
+        picture[outline(inside)] = colour(index)
+    return picture
+
+
+def outlined(image: np.ndarray, masks: Sequence[np.ndarray]) -> np.ndarray:
+    """A copy of uint8 (H, W, 3) with boolean masks outlined in the colours of OUTLINES, in that order.
+
+    The first one's line also runs just outside it, so that it still shows where another mask agrees.
+    """
+    from scipy.ndimage import binary_dilation, binary_erosion
+
+    picture = image.copy()
+    for index, (mask, line) in enumerate(zip(masks, OUTLINES.values(), strict=False)):
+        outer, depth = (mask, 2) if index else (binary_dilation(mask), 1)
+        picture[outer & ~binary_erosion(mask, iterations=depth)] = line
     return picture
 
 
@@ -67,17 +83,19 @@ def to_rgb(image: np.ndarray) -> np.ndarray:
     return grey.repeat(3, axis=-1)
 
 
-def tiles(case: Case, index: int, masks: Iterable[np.ndarray | None], side: int = _TILE) -> list[Image.Image]:
-    """One slice in true proportion within side x side, once under each (H, W) mask, or bare for None."""
+def in_proportion(case: Case, index: int, masks: Iterable[np.ndarray], side: int) -> list[Image.Image]:
+    """One slice as RGB, then each of its (H, W) masks, in true proportion within side x side."""
     extent = np.multiply(case.pixels.shape[1:3], (case.geometry.spacing or (1, 1, 1))[1:])
     height, width = np.ceil(extent / extent.max() * side).astype(int).tolist()
     image = Image.fromarray(to_rgb(case.pixels[index])).resize((width, height), Image.Resampling.BILINEAR)
+    return [image, *(Image.fromarray(m.astype(np.uint8)).resize(image.size, Image.Resampling.NEAREST) for m in masks)]
 
-    def under(mask: np.ndarray) -> Image.Image:
-        small = Image.fromarray(mask.astype(np.uint8)).resize(image.size, Image.Resampling.NEAREST)
-        return Image.fromarray(overlay(np.asarray(image), np.asarray(small)))
 
-    return [image if mask is None else under(mask) for mask in masks]
+def tiles(case: Case, index: int, masks: Sequence[np.ndarray | None], side: int = _TILE) -> list[Image.Image]:
+    """One slice within side x side, once under each (H, W) mask, or bare for None."""
+    blank = np.zeros((1, 1))
+    image, *small = map(np.asarray, in_proportion(case, index, [blank if m is None else m for m in masks], side))
+    return [Image.fromarray(overlay(image, mask)) for mask in small]
 
 
 def montage(pictures: Sequence[Image.Image], columns: int, captions: Sequence[str] = ()) -> Image.Image:
@@ -125,7 +143,7 @@ def contact_sheet(path: Path, cases: Iterable[Case], labels: LabelMap | None) ->
         pictures += tiles(case, index, [mask])
         captions.append(case.record.name)
     for index, name in enumerate(labels.names[1:] if labels else [], start=1):
-        pictures.append(Image.new("RGB", (_TEXT_HEIGHT, _TEXT_HEIGHT), PALETTE[colour_name(index)]))
+        pictures.append(Image.new("RGB", (_TEXT_HEIGHT, _TEXT_HEIGHT), colour(index)))
         captions.append(f"label {name}")
     _save(path, montage(pictures, 8, captions))
 

@@ -1,18 +1,22 @@
 """One self-contained HTML page of text, tables and figures."""
 
 import base64
+import platform
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from jaxseg import __version__
 from jaxseg.evaluation import charts
 from jaxseg.evaluation.rows import Row, column, defined
 from jaxseg.files import replacing, write_text
 
 _TITLES = {"ccr": "CCR", "mse": "MSE", "iou": "IoU", "background_ccr": "All-background CCR"}
 _PARTS = {"train": "Training", "val": "Validation"}
+_LIBRARIES = ("jax", "flax", "optax", "numpy")
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,25 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Highlight:
+    """A headline figure, set in large type."""
+
+    name: str
+    value: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
 class Section:
+    """Figures follow the tables, but stand beside the highlights where there are any."""
+
     title: str
     text: str = ""
     tables: Sequence[Table] = ()
     figures: Sequence[Figure] = ()
+    highlights: Sequence[Highlight] = ()
+    legend: Mapping[str, tuple[int, int, int]] = field(default_factory=dict)  # of the figures' colours
+    small_print: str = ""
 
 
 def format_cell(cell: Any) -> str:
@@ -104,8 +122,10 @@ def write_report(
         lstrip_blocks=True,
     )
     environment.filters.update(cell=format_cell, base64=lambda data: base64.b64encode(data).decode())
+    versions = {"jaxseg": __version__, **{name: version(name) for name in _LIBRARIES}}
+    versions["Python"] = platform.python_version()
     page = environment.get_template("report.html").render(
-        title=title, sections=sections, notes=list(notes), settings=settings or {}
+        title=title, sections=sections, notes=list(notes), settings=settings or {}, versions=versions
     )
     write_text(folder / "report.html", page)
     return folder / "report.html"

@@ -8,17 +8,18 @@ import numpy as np
 
 from jaxseg.data.case import Case
 from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.data.partition import GROUP_PREFIX
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation import figures, metrics, segmentation_tables
+from jaxseg.evaluation import metrics, segmentation_tables
+from jaxseg.evaluation.bootstrap import intervals
 from jaxseg.evaluation.boundary import Boundary, boundary_scores
-from jaxseg.evaluation.gallery import Gallery
-from jaxseg.evaluation.report import Figure, Section, format_cell
+from jaxseg.evaluation.report import Section
 from jaxseg.evaluation.rows import Row, column, mean, number
+from jaxseg.evaluation.segmentation_pictures import ScoredSlice, SegmentationPictures
 
 _OVERLAPS = (metrics.dice, metrics.iou, metrics.sensitivity, metrics.precision)
 _EMPTY = ("both_empty", "misses", "false_alarms")
 _REMOVED = ("removed_pixels", "removed_foreground")
-_PICTURES = 24
 _PIXELS_AT_ONCE = 1 << 22
 
 
@@ -41,7 +42,7 @@ class SegmentationScores:
         self._cases: list[dict[str, Any]] = []
         self._patients: dict[str, np.ndarray] = {}
         self._empty = np.zeros((len(_EMPTY), labels.count - 1), int)
-        self._gallery: Gallery[tuple[str, Any]] = Gallery(_PICTURES)
+        self._pictures, self._patients_known = SegmentationPictures(labels), True
 
     def add(self, case: Case, predicted: np.ndarray, removed: np.ndarray | None = None) -> None:
         """Score class indices (D, H, W) against the case's mask. `removed` marks the pixels that clean-up deleted."""
@@ -57,15 +58,17 @@ class SegmentationScores:
             _, true, found = (pixels[1:] > 0 for pixels in metrics.margins(counts))
             self._empty += [~true & ~found, true & ~found, ~true & found]
             row = {"name": name, "slice": index, "patient": patient, **self._overlaps(counts)}
-            if removed is not None:
-                lost = truth[index][removed[index]]
-                lost = lost[lost != IGNORE]
+            gone = None if removed is None else removed[index]
+            if gone is not None:
+                lost = truth[index][gone & (truth[index] != IGNORE)]
                 row |= dict(zip(_REMOVED, (lost.size, int(np.count_nonzero(lost))), strict=True))
             self._slices.append(row if case.geometry.is_volume else row | distances)
-            self._offer_picture(case, row, truth[index], predicted[index])
+            self._pictures.offer(ScoredSlice(case, row, counts, truth[index], predicted[index], gone))
         removals = _removals(self._slices[first:])
         self._cases.append({"name": name, "patient": patient, **self._overlaps(total), **distances, **removals})
         self._patients[patient] = self._patients.get(patient, 0) + total
+        self._pictures.rank(patient, mean(metrics.dice(self._patients[patient])[1:]))
+        self._patients_known &= bool(case.record.patient) and not patient.startswith(GROUP_PREFIX)
 
     def slice_rows(self) -> list[dict[str, Any]]:
         """A row per 2D image, or per slice of a volume; those have no distances."""
@@ -98,12 +101,14 @@ class SegmentationScores:
             overlaps = [overlap.__name__ for overlap in _OVERLAPS]
             by_unit = [f"{key}_{unit}" for key in Boundary._fields for unit in units]
             distances = _means(self._cases, by_unit, suffix)
+            spans = intervals(self._slices, ["dice" + suffix]) + intervals(patients, [key + suffix for key in overlaps])
             return {
                 **_means(self._slices, overlaps, suffix),
                 **{f"patient_{key}": value for key, value in _means(patients, overlaps, suffix).items()},
                 **{key: distances[f"{key}_{units[0]}"] if len(units) == 1 else None for key in Boundary._fields},
                 **distances,
                 **dict(zip(_EMPTY, empty.tolist(), strict=True)),
+                "intervals": dict(zip(["dice", *(f"patient_{key}" for key in overlaps)], spans, strict=True)),
             }
 
         removed = {key.removeprefix("removed_"): count for key, count in _removals(self._cases).items()}
@@ -123,17 +128,9 @@ class SegmentationScores:
         }
 
     def sections(self) -> list[Section]:
-        scores = segmentation_tables.section(self.summary(), self._slices, self.patient_rows())
-        pictures = [
-            Figure(f"slice-{rank:02}", caption, figures.png(picture), small=True)
-            for rank, (caption, picture) in enumerate(self._gallery.examples, start=1)
-        ]
-        key = ", ".join(f"{name} is {figures.colour_name(i)}" for i, name in enumerate(self._labels.names) if i)
-        text = (
-            "Input, truth and prediction, spread from the worst Dice to the best; slices where both masks "
-            f"are empty are left out. Label {key}; ignored pixels are grey."
-        )
-        return [scores, Section("Examples", text, figures=pictures)] if pictures else [scores]
+        unit = segmentation_tables.PATIENT if self._patients_known else segmentation_tables.GROUP
+        scores = segmentation_tables.section(self.summary(), self._slices, self.patient_rows(), unit)
+        return [scores, *self._pictures.sections(unit)]
 
     def _truth(self, case: Case, predicted: np.ndarray) -> np.ndarray:
         name = case.record.name
@@ -168,16 +165,6 @@ class SegmentationScores:
             for key, values in scores.items()
             for suffix, value in zip(self._suffixes, values, strict=True)
         }
-
-    def _offer_picture(self, case: Case, row: Row, truth: np.ndarray, predicted: np.ndarray) -> None:
-        def draw() -> tuple[str, Any]:
-            place = f"{row['name']}, slice {row['slice']}" if case.geometry.is_volume else row["name"]
-            dice, ccr, background = (format_cell(row[key]) for key in ("dice", "ccr", "background_ccr"))
-            picture = figures.montage(figures.tiles(case, row["slice"], [None, truth, predicted]), columns=3)
-            return f"{place}: Dice {dice}, CCR {ccr} (all-background {background})", picture
-
-        if row["dice"] is not None:
-            self._gallery.offer(row["dice"], draw)
 
 
 def _confusion(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:

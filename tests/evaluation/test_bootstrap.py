@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation.bootstrap import dice_difference
+from jaxseg.evaluation.bootstrap import dice_difference, intervals
 
 
 def run(dice, slices=1):
@@ -37,3 +37,11 @@ def test_one_patient_gives_no_interval_and_other_slices_no_pairing():
     assert np.isnan(dice_difference([run([1], 9)], [run([0], 9)]).low)
     with pytest.raises(JaxsegError, match="different slices"):
         dice_difference([run([1, 1])], [run([1])])
+
+
+def test_an_interval_has_the_width_of_its_patients_however_many_slices_repeat_them():
+    dice = np.random.default_rng(0).normal(0.7, 0.1, 200)
+    rows = [{"patient": index, "dice": value} for index, value in enumerate(dice)]
+    (once,), (repeated,) = intervals(rows, ["dice"]), intervals(5 * rows, ["dice"])
+    np.testing.assert_allclose(once, dice.mean() + np.array([-1.96, 1.96]) * dice.std() / 200**0.5, atol=1.5e-3)
+    np.testing.assert_allclose(repeated, once)

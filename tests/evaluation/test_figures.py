@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxseg.evaluation.figures import PALETTE, contact_sheet, overlay, save_overlay, tiles
+from jaxseg.evaluation.figures import colour, contact_sheet, overlay, save_overlay, tiles
 from tests.evaluation.cases import label_map, make_case, square
 
 
@@ -15,7 +15,7 @@ def test_overlay_marks_only_the_mask_and_leaves_its_input_alone():
     image = np.full((16, 16, 3), 90, np.uint8)
     picture = overlay(image, 2 * square(4, 5))
     np.testing.assert_array_equal((picture != 90).any(-1), square(4, 5))
-    assert tuple(picture[4, 4]) == PALETTE["green"] != tuple(picture[6, 6])
+    assert tuple(picture[4, 4]) == colour(2) != tuple(picture[6, 6])
     assert (image == 90).all()
 
 
@@ -39,7 +39,7 @@ def test_an_image_keeps_its_size_and_a_volume_shows_its_marked_slices(tmp_path):
     save_overlay(tmp_path / "volume.png", make_case(volume), volume)
     with Image.open(tmp_path / "flat.png") as flat, Image.open(tmp_path / "volume.png") as montage:
         assert (flat.size, montage.width // 256) == ((16, 16), 2)
-    assert PALETTE["red"] in colours(tmp_path / "volume.png")
+    assert colour(1) in colours(tmp_path / "volume.png")
 
 
 @pytest.mark.parametrize("labels", [None, label_map(0, 4)])
@@ -48,4 +48,4 @@ def test_contact_sheet_finds_the_slice_with_the_mask(tmp_path, labels):
     volume[1] = 4 * square(4, 4)
     contact_sheet(tmp_path / "sheet.png", [make_case(volume, name="é.nii")], labels)
     with Image.open(tmp_path / "sheet.png") as sheet:
-        assert (sheet.getpixel((48, 48)) == PALETTE["red"]) == (labels is not None)
+        assert (sheet.getpixel((48, 48)) == colour(1)) == (labels is not None)

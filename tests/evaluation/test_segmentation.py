@@ -145,10 +145,10 @@ def test_examples_run_from_worst_to_best_and_cases_are_not_kept():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 15 * truth.nbytes
-    dice = [float(figure.caption.split()[2].rstrip(",")) for figure in scores.sections()[1].figures]
-    assert (len(dice), dice[0], dice[-1]) == (24, 0, 1)
+    dice = [float(figure.caption.split()[2].rstrip(",")) for figure in scores.sections()[-1].figures]
+    assert (len(dice), dice[0], dice[-1]) == (12, 0, 1)
     assert dice == sorted(dice)
-    assert np.diff(dice[:-1]).max() < 0.06
+    assert np.diff(dice[:-1]).max() < 0.12
 
 
 @pytest.mark.parametrize(
@@ -181,5 +181,9 @@ def test_what_clean_up_removed_is_counted_at_every_level():
     assert json.loads(json.dumps(scores.summary()))["removed"] == {"pixels": 16, "foreground": 4, "cases": 1}
     assert [row.get("removed_pixels") for row in scores.slice_rows()] == [None, 15, 1, 0, 0]
     assert [row["removed_pixels"] for row in scores.patient_rows()] == [16, 0]
+    section, worst, *_ = scores.sections()
+    assert "removed 16 predicted pixels from 1 of 3 cases; 4 of those pixels (25%)" in section.text
+    assert "Removed pixels" in section.tables[2].headings
+    assert "Removed by clean-up" in worst.legend
     with pytest.raises(JaxsegError, match=r"a\.nii.*booleans"):
         scores.add(make_case(truth, "a.nii"), 0 * truth, removed.astype(np.uint8))
