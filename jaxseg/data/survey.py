@@ -68,10 +68,14 @@ def survey(
     `masks` requires masks (True), ignores them (False) or takes them if there are any (None). `labels`
     are a trained model's, in place of those the masks suggest.
     """
-    listing = _chosen(list_source(str(source), masks=masks), classes)
-    if patient_pattern:
-        listing = name_by_pattern(listing, patient_pattern)
+    listing = with_options(list_source(str(source), masks=masks), classes, patient_pattern)
     return replace(survey_listing(listing, ignore_label, labels), synthetic=source == DEMO)
+
+
+def with_options(listing: Listing, classes: Sequence[str], patient_pattern: str | None) -> Listing:
+    """Only the cases of `classes`, if any are named, with their patients named by the pattern."""
+    chosen = _chosen(listing, classes)
+    return name_by_pattern(chosen, patient_pattern) if patient_pattern else chosen
 
 
 def survey_listing(listing: Listing, ignore_label: int | None = None, labels: LabelMap | None = None) -> Survey:

@@ -18,8 +18,8 @@ from jaxseg.data.write import output_name
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.tasks.segmentation import score_masks
 from jaxseg.workflows.console import say
-from jaxseg.workflows.evaluate import TABLES, Part, deliver
 from jaxseg.workflows.run_folder import require_unused
+from jaxseg.workflows.scoring import TABLES, Part, choose, deliver
 
 
 def score(
@@ -40,10 +40,8 @@ def score(
         raise JaxsegError(f"{masks} is not a folder. Give the folder of predicted masks.")
     found = survey(str(data), masks=True, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label)
     refuse(found.problems)
-    labels, split = found.labels, split or ("test" if found.part("test") else "all")
-    records = found.records if split == "all" else found.part(split)
-    if not records or labels is None:
-        raise JaxsegError(f"{data} has no {split} split. Use --split all.")
+    labels, (records, note) = found.labels, choose(found.records, split)
+    assert labels is not None  # masks without labels are among the problems
     files = _pair(records, Path(masks))
 
     def predictions() -> Iterator[Prediction]:
@@ -58,10 +56,11 @@ def score(
                 yield Prediction(case, np.where(predicted == IGNORE, np.uint8(0), predicted))
         refuse(problems)
 
-    note = f"Scoring {len(records)} cases of {'all the data' if split == 'all' else f'the {split} split'}."
     say(note)
-    scores = score_masks(predictions(), labels, Config.tolerance if tolerance is None else tolerance)
-    return deliver(scores, out, f"{Path(masks).name} on {Path(data).name}", [note, *found.notes])
+    tolerance = Config.tolerance if tolerance is None else tolerance
+    scores = score_masks(predictions(), labels, tolerance)
+    settings = {"masks": masks, "scored on": data, "tolerance": tolerance}
+    return deliver(scores, out, f"{Path(masks).name} on {Path(data).name}", [note, *found.notes], settings)
 
 
 def _pair(records: Sequence[Record], folder: Path) -> list[Path]:
