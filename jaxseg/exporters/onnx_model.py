@@ -41,7 +41,7 @@ def _convert(graph: Graph, program: ClosedJaxpr, inputs: Sequence[Value]) -> lis
     values |= zip(jaxpr.invars, inputs, strict=True)
 
     def read(atoms: Sequence[Any]) -> list[Value]:
-        return [np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom] for atom in atoms]
+        return [_literal(atom) if isinstance(atom, Literal) else values[atom] for atom in atoms]
 
     for equation in jaxpr.eqns:
         values |= zip(equation.outvars, _outputs(graph, equation, read(equation.invars)), strict=True)
@@ -64,6 +64,10 @@ def _outputs(graph: Graph, equation: JaxprEqn, inputs: Sequence[Value]) -> list[
     except NotImplementedError:
         raise JaxsegError(f"The model uses JAX's {name} in a way that has no ONNX form here. {_REMEDY}") from None
     return outputs if isinstance(outputs, list) else [outputs]
+
+
+def _literal(atom: Any) -> np.ndarray:
+    return np.asarray(atom.val, atom.aval.dtype)
 
 
 def _shapes(atoms: Sequence[Any]) -> list[tuple[int, ...]]:
