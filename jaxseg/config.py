@@ -3,7 +3,7 @@
 import math
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from jaxseg.errors import JaxsegError, refuse, unknown
 SAVED_AS = "config.toml"
 _NOT_SAVED = ("out", "resume")
 _LARGEST_SIZE = 4096
+LENGTHS = ("epochs", "minutes", "steps")  # the ways to say how long to train
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +42,8 @@ class SplitOptions(DataOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class _Essentials:
-    model: str = "unet_vgg16"
-    """One of `jaxseg models`."""
+    model: str | None = None
+    """One of `jaxseg models`. By default unet_light, with settings that suit the data and the time."""
     data: str | Path | None = None
     """A folder, a manifest, tfds:NAME or brain-tumor-cheng. Without it, a demo on synthetic phantoms."""
     out: str | Path | None = None
@@ -55,8 +56,16 @@ class _Essentials:
 class Config(SplitOptions, _Essentials):
     """Train a model. A setting left at None comes from the model's recipe."""
 
+    minutes: float | None = None
+    """The time from the first step to the last, validation included."""
     epochs: int | None = None
-    """Passes over the training data."""
+    """Or: how many epochs."""
+    steps: int | None = None
+    """Or: how many batches. A run with --minutes saves them, and so repeats exactly."""
+    folds: int | None = None
+    """Cross-validate over this many folds of the patients, and predict with their models together."""
+    fold: int | None = None
+    """Train only this one of --folds, counted from 1."""
     size: int | None = None
     """The side of the network's square input, in pixels."""
     batch_size: int | None = None
@@ -75,6 +84,30 @@ class Config(SplitOptions, _Essentials):
     """Adam's decay of the gradient's square."""
     epsilon: float = 1e-8
     """Adam's guard against division by zero."""
+    warmup: int | None = None
+    """Steps over which the learning rate rises from 0."""
+    decay: float | None = None
+    """The last share of the steps, over which the learning rate falls to 0."""
+    epoch_steps: int | None = None
+    """Steps between validations. Otherwise an epoch is one pass over the training data."""
+    patience: int | None = None
+    """Stop after this many epochs without a better validation score."""
+    loss: tuple[Literal["cross_entropy", "focal", "dice", "image_dice", "tversky"], ...] | None = None
+    """The terms of a segmenter's loss."""
+    foreground: float | None = None
+    """The least share of the slices drawn that hold a label."""
+    augment: float | None = None
+    """The strength of random affine and intensity changes: 1 is usual, and 0 is none."""
+    flips: tuple[Literal["vertical", "horizontal"], ...] | None = None
+    """The mirror images that augmentation uses. By default horizontal, unless labels tell left from right."""
+    crop: int | None = None
+    """With augmentation, train on windows of this side."""
+    tune: tuple[Literal["flips", "threshold", "largest"], ...] | None = None
+    """What the validation split may choose: averaging over flips, the threshold, keeping the largest piece."""
+    per_scan: bool | None = None
+    """Scale every channel but CT by its scan's mean inside the body."""
+    stack_depth: int | None = None
+    """The most numbered pictures that may form one scan. With 0, each stands alone."""
     window: tuple[float, float] | None = None
     """A CT window's level and width, such as 40 400."""
     spacing: float | None = None
@@ -96,11 +129,16 @@ class Config(SplitOptions, _Essentials):
             ]
 
         refuse(
-            outside("epochs batch_size", 1, math.inf, "1 or more")
+            outside("epochs steps epoch_steps patience batch_size crop", 1, math.inf, "1 or more")
+            + outside("folds", 2, math.inf, "2 or more")
+            + outside("fold", 1, (self.folds or 0) + 1, "1 to --folds")
+            + outside("decay", 0, math.nextafter(0.9, 1), "0 to 0.9")
+            + outside("foreground", 0, math.nextafter(1, 2), "0 to 1")
+            + outside("augment", 0, math.nextafter(5, 6), "0 to 5")
             + outside("size", 1, _LARGEST_SIZE + 1, f"1 to {_LARGEST_SIZE}, and --patches for larger images")
             + outside("seed split_seed", 0, 2**32, "a whole number from 0 to 2^32 - 1")
-            + outside("frozen tolerance cache_gb", 0, math.inf, "0 or more")
-            + outside("learning_rate epsilon", math.ulp(0), math.inf, "a positive number")
+            + outside("frozen warmup stack_depth tolerance cache_gb", 0, math.inf, "0 or more")
+            + outside("minutes learning_rate epsilon", math.ulp(0), math.inf, "a positive number")
             + outside("beta1 beta2", 0, 1, "at least 0 and less than 1")
         )
 
@@ -124,6 +162,18 @@ class Config(SplitOptions, _Essentials):
                 problems.append(f"{source}: {name} = {value!r} is wrong. {error}.")
         refuse(problems)
         return cls(**converted)
+
+    def overridden(self, **settings: Any) -> "Config":
+        """With other settings. A new length of training replaces the old one, however that was given.
+
+        >>> Config(minutes=5, steps=4000).overridden(minutes=9).settings().keys() & LENGTHS
+        {'minutes'}
+        """
+        for name in settings.keys() - vars(self).keys():
+            raise unknown("setting", name, vars(self))
+        if new := {name: settings[name] for name in LENGTHS if settings.get(name) not in (None, getattr(self, name))}:
+            settings |= dict.fromkeys(LENGTHS) | new
+        return replace(self, **settings)
 
     def settings(self) -> dict[str, Any]:
         """What decides the result. Where it goes is left out, so that a saved config can be run again."""

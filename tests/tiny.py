@@ -3,6 +3,7 @@
 import flax.linen as nn
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from jaxseg.encoders import Encoder
 
@@ -40,6 +41,27 @@ def patients(folder, count=10, seed=0, **options):
         image, mask = scan(number, **options)
         save(folder / f"p{number // 3}/{number}.png", image)
         save(folder / f"p{number // 3}/{number}_mask.png", mask)
+    return folder
+
+
+def stack(seed, depth=8, lesions=1, side=32):
+    """A scan whose texture drifts from slice to slice, and its mask: bright boxes across the middle slices."""
+    rng = np.random.default_rng(seed)
+    texture = ndimage.gaussian_filter(rng.normal(size=(depth + 16, side, side)), (4, 2, 2))[8:-8]
+    images, masks = 60 + 8 * texture / texture.std(), np.zeros((depth, side, side), np.uint8)
+    for index in range(lesions):
+        top = index * side // 2 + rng.integers(1, side // lesions - 9)
+        left = rng.integers(1, side - 9)
+        masks[2 : depth - 2 - index, top : top + 8, left : left + 8] = 255
+    return ((images + masks / 2) * rng.uniform(0.5, 1.2)).astype(np.uint8), masks
+
+
+def stacks(folder, count=10, seed=0, **options):
+    """A folder for each patient, with a scan as numbered slices."""
+    for patient in range(seed, seed + count):
+        for number, (image, mask) in enumerate(zip(*stack(patient, **options), strict=True), start=5):
+            save(folder / f"p{patient}/slice_{number}.png", image)
+            save(folder / f"p{patient}/slice_{number}_mask.png", mask)
     return folder
 
 

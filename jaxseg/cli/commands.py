@@ -21,7 +21,7 @@ class Train(Config):
     """A TOML file of these settings, such as a run's config.toml. Flags override it."""
 
     def __call__(self) -> None:
-        jaxseg.train(Config(**{field.name: getattr(self, field.name) for field in fields(Config)}))
+        jaxseg.train(self.config, **{field.name: getattr(self, field.name) for field in fields(Config)})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -45,6 +45,13 @@ class Geometry:
 
 
 @dataclass(frozen=True, eq=False)
+class Stack:
+    """What the slices of one scan share, where each is a case of its own."""
+
+    pixels: np.ndarray  # (D, h, w, C): every slice, thinned out
+
+
+@dataclass(frozen=True, eq=False)
 class Case:
     """An image or volume at full depth in canonical orientation. A 2D image has D = 1."""
 
@@ -53,6 +60,7 @@ class Case:
     geometry: Geometry
     mask: np.ndarray | None = None  # (D, H, W), the user's own integer values
     modality: str | None = None  # "CT", "MR", ..., where the file says
+    stack: Stack | None = None
 
     @classmethod
     def from_array(cls, array: np.ndarray, name: str = "array") -> "Case":

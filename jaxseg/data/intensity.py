@@ -8,6 +8,7 @@ import numpy as np
 
 _SAMPLE = 200_000  # voxels from which statistics are taken
 _TAIL = 0.5  # per cent left outside [0, 1] at either end
+BODY = 0.4  # where "body" scaling puts the mean inside the body
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,10 @@ class Scaling:
     ct:       Hounsfield units from `low` to `high`; denser matter may pass 1
     window:   from `low` to `high`, clipped
     relative: by each case's own percentiles, for values with no unit, as in MRI
+    body:     by each scan's own mean inside the body, which neither a bright lesion nor fat moves much
     """
 
-    kind: Literal["8-bit", "ct", "window", "relative"]
+    kind: Literal["8-bit", "ct", "window", "relative", "body"]
     low: float = 0.0
     high: float = 255.0
 
@@ -30,12 +32,17 @@ class Scaling:
             low, high = float(volume.min()), float(volume.max())
             if low >= 0 and high <= 255:  # 8-bit values held in another type, perhaps divided by 255 already
                 return Scaling("8-bit", high=1.0 if high <= 1 and volume.dtype.kind in "bf" else 255.0)
-        elif self.kind != "relative":
+        elif self.kind not in ("relative", "body"):
             return self
         sample = _sample(volume)
-        low = float(np.percentile(sample, _TAIL, method="lower"))
+        low = high = float(np.percentile(sample, _TAIL, method="lower"))
         body = sample[sample > low]  # so that the amount of empty background changes nothing
-        high = float(np.percentile(body, 100 - _TAIL) if body.size else volume.max())
+        if not body.size:
+            high = float(volume.max())
+        elif self.kind == "body":
+            high += (float(sample[sample > sample.mean()].mean()) - low) / BODY
+        else:
+            high = float(np.percentile(body, 100 - _TAIL))
         return Scaling("relative", low, high if high > low else low + max(1.0, abs(low)))
 
     def __call__(self, plane: np.ndarray) -> np.ndarray:

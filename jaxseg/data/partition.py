@@ -26,7 +26,7 @@ def partition(
 
     held_out = ("val",) if supplied else ("val", "test")
     free = [index for index, record in enumerate(records) if record.split != "test"]
-    groups = _linked([records[index].patient for index in free], [digests[index] for index in free])
+    groups = linked([records[index].patient for index in free], [digests[index] for index in free])
     unit = "group" if all(map(_is_grouped, records)) else "patient"
     if len(set(groups)) <= len(held_out):
         if not allow_leaks or len(free) <= len(held_out):
@@ -86,7 +86,7 @@ def _where(cases: list[Record]) -> str:
     return " and ".join(f"{case.split} ({case.name})" for case in cases)
 
 
-def _linked(patients: Sequence[Hashable], digests: Sequence[str | None]) -> list[Hashable]:
+def linked(patients: Sequence[Hashable], digests: Sequence[str | None]) -> list[Hashable]:
     """Patients, with those who share an image counted as one."""
     owners: dict[str, Hashable] = {}
     pairs = zip(patients, digests, strict=True)

@@ -31,6 +31,7 @@ class Preprocessing:
     colour: bool = False  # the channels are red, green and blue, so grey may stand in for them
     spacing: float | None = None  # millimetres per pixel that slices are resampled to
     patches: bool = False  # without a spacing: keep the case's own resolution instead of fitting `size`
+    stack_depth: int = 0  # the most numbered pictures that may form one scan
 
     @property
     def channels(self) -> int:
@@ -58,7 +59,7 @@ class Preprocessing:
     def planes(self, case: Case) -> Iterator[np.ndarray]:
         """Each slice scaled, resized and padded. 8-bit slices stay uint8 until `as_float`."""
         pixels, tiling = self._fitting_channels(case), self.tiling(case)
-        channels = np.moveaxis(pixels, -1, 0)
+        channels = np.moveaxis(case.stack.pixels[..., : pixels.shape[-1]] if case.stack else pixels, -1, 0)
         rules = [rule.for_values(channel) for rule, channel in zip(self.scalings, channels, strict=False)]
         if self.scalings[0].kind == "8-bit" and any(rule.kind == "relative" for rule in rules):
             logging.getLogger(__name__).warning(
@@ -110,8 +111,13 @@ def fit_preprocessing(
     window: tuple[float, float] | None = None,
     spacing: float | None = None,
     patches: bool = False,
+    per_scan: bool = False,
+    stack_depth: int = 0,
 ) -> Preprocessing:
-    """Decide from the cases' kinds of pixel. `window` is (level, width), and `spacing` millimetres per pixel."""
+    """Decide from the cases' kinds of pixel. `window` is (level, width), and `spacing` millimetres per pixel.
+
+    `per_scan` scales every channel but CT by its scan's own brightness.
+    """
     if window and not (np.isfinite(window).all() and window[1] > 0):
         raise JaxsegError(f"The window is {window}. Give a level and a positive width, such as 40 400.")
     if spacing is not None and not 0 < spacing < np.inf:
@@ -124,12 +130,15 @@ def fit_preprocessing(
         if summary.channels != widest.channels and not (widest.colour and summary.channels == 1)
     )
     ct = [_is_ct(summaries, channel) for channel in range(widest.channels)]
-    other = Scaling("8-bit" if all(summary.dtype == "uint8" for summary in summaries) else "relative")
+    other = Scaling(
+        "body" if per_scan else "8-bit" if all(summary.dtype == "uint8" for summary in summaries) else "relative"
+    )
     fixed = _AIR_TO_BONE
     if window:
         fixed = Scaling("window", window[0] - window[1] / 2, window[0] + window[1] / 2)
         other = other if any(ct) else fixed  # beside a CT channel, PET keeps its own scale
-    return Preprocessing(size, tuple(fixed if is_ct else other for is_ct in ct), widest.colour, spacing, patches)
+    scalings = tuple(fixed if is_ct else other for is_ct in ct)
+    return Preprocessing(size, scalings, widest.colour, spacing, patches, stack_depth)
 
 
 def _is_ct(summaries: Sequence[CaseSummary], channel: int) -> bool:

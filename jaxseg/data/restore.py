@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxseg.data.case import Case
 from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.data.stacks import stacked
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,20 @@ class Prediction:
     case: Case
     classes: np.ndarray  # uint8 (D, H, W)
     probabilities: np.ndarray | None = None  # float32 (D, H, W, K)
+    removed: np.ndarray | None = None  # like `classes`: what clean-up took from them
+
+
+def classify(probabilities: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+    """The class for (..., K). A higher `threshold` favours the background; one half takes the likeliest class.
+
+    >>> [classify(np.array([0.3, 0.6, 0.1]), threshold).item() for threshold in (0.5, 0.7)]
+    [1, 0]
+    """
+    if probabilities.shape[-1] == 1:
+        return probabilities[..., 0] > threshold
+    odds = np.ones(probabilities.shape[-1], np.float32)
+    odds[0] = threshold / (1 - threshold)
+    return (probabilities * odds).argmax(axis=-1)
 
 
 def predict_cases(
@@ -26,16 +41,18 @@ def predict_cases(
     *,
     batch_size: int,
     probabilities: bool = False,
+    choose: Callable[[np.ndarray], np.ndarray] = classify,
 ) -> Iterator[Prediction]:
     """Predict cases in order, in batches that span cases, holding no more floats than a slice needs.
 
     `forward` maps (n, size, size, C) to probabilities (n, size, size, K). K = 1 is the foreground's.
+    `choose` maps rows of them (h, W, K) to classes (h, W), or to several alternatives (h, W, A).
     """
     for case, first, others in _outputs(cases, preprocessing, forward, batch_size):
-        classes = np.empty(case.geometry.shape, np.uint8)
-        kept = np.empty((*classes.shape, first.shape[-1]), np.float32) if probabilities else None
+        classes = np.empty(case.geometry.shape + choose(first[:1, :1]).shape[2:], np.uint8)
+        kept = np.empty((*case.geometry.shape, first.shape[-1]), np.float32) if probabilities else None
         for region, band in _bands(chain([first], others), case, preprocessing):
-            classes[region] = band[..., 0] > 0.5 if band.shape[-1] == 1 else band.argmax(axis=-1)
+            classes[region] = choose(band)
             if kept is not None:
                 kept[region] = band
         yield Prediction(case, classes, kept)
@@ -71,7 +88,7 @@ def _outputs(
     waiting: deque[Case] = deque()
 
     def windows() -> Iterator[np.ndarray]:
-        for case in cases:
+        for case in stacked(cases, preprocessing.stack_depth):
             waiting.append(case)
             yield from preprocessing.windows(case)
 

@@ -22,10 +22,10 @@ def draw_split(
     """
     sizes, rng = Counter(groups), np.random.default_rng(seed)
     # A class with too few groups for every part only trains, unless that is true of all classes.
-    strata = [stratum for stratum in _strata(groups, labels) if len(stratum) > len(held_out)] or [list(sizes)]
+    drawn = [stratum for stratum in strata(groups, labels) if len(stratum) > len(held_out)] or [list(sizes)]
     parts: dict[Hashable, str] = {}
     cases = 0
-    for stratum in strata:
+    for stratum in drawn:
         # Rounding the running total keeps the errors of many small classes from adding up.
         before, cases = cases, cases + sum(sizes[group] for group in stratum)
         target = round(cases * HELD_OUT_SHARE) - round(before * HELD_OUT_SHARE)
@@ -39,15 +39,15 @@ def draw_split(
     return [parts.get(group, "train") for group in groups]
 
 
-def _strata(groups: Sequence[Hashable], labels: Sequence[str | None]) -> list[list[Hashable]]:
+def strata(groups: Sequence[Hashable], labels: Sequence[str | None]) -> list[list[Hashable]]:
     """The groups of each class. A group with several classes counts for the rarest."""
     pairs = dict.fromkeys(zip(groups, labels, strict=True))
     spread = Counter(label for _, label in pairs)
     rarest = dict(sorted(pairs, key=lambda pair: -spread[pair[1]]))
-    strata = defaultdict(list)
+    by_class = defaultdict(list)
     for group, label in rarest.items():
-        strata[label].append(group)
-    return list(strata.values())
+        by_class[label].append(group)
+    return list(by_class.values())
 
 
 def _nearest_subset(sizes: list[int], target: int) -> list[int]:

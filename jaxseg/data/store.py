@@ -12,10 +12,11 @@ import numpy as np
 
 from jaxseg.cache import cache_dir
 from jaxseg.cores import cores
-from jaxseg.data.case import Record
+from jaxseg.data.case import Case, Record
 from jaxseg.data.labels import IGNORE, LabelMap
 from jaxseg.data.preprocessing import Preprocessing, as_float
 from jaxseg.data.read import read_case
+from jaxseg.data.stacks import numbered_runs, stacked
 from jaxseg.errors import JaxsegError, refuse
 
 _MAX_THREADS = 4  # each holds a whole case
@@ -38,6 +39,7 @@ class _Sample:
     classes: _Stored | None
     corner: tuple[int, ...]
     anchors: np.ndarray | None  # flat indices of some foreground pixels
+    present: tuple[int, ...]  # the slice's classes besides the background
 
 
 class SliceStore:
@@ -62,7 +64,7 @@ class SliceStore:
             with ExitStack() as on_failure:
                 store = on_failure.enter_context(cls(preprocessing, labels))
                 with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as pool:
-                    added = list(pool.map(store._add, records))
+                    added = [case for run in pool.map(store._add_run, _runs(records, preprocessing)) for case in run]
                 refuse(result for result in added if isinstance(result, str))
                 store._file.flush()
                 on_failure.pop_all()
@@ -78,6 +80,11 @@ class SliceStore:
 
     def __len__(self) -> int:
         return len(self._samples)
+
+    @property
+    def present(self) -> list[tuple[int, ...]]:
+        """The foreground classes in each sample's slice."""
+        return [sample.present for sample in self._samples]
 
     def __enter__(self) -> Self:
         return self
@@ -102,25 +109,31 @@ class SliceStore:
                 classes[row] = self._window(sample.classes, *corner)[..., 0]
         return images, classes if self._labels else None
 
-    def _add(self, record: Record) -> list[_Sample] | str:
-        """A case's samples, or what is wrong with it."""
-        if self._labels and not record.mask:
-            return f"{record.name} has no mask. Add one or remove the case."
+    def _add_run(self, records: Sequence[Record]) -> Sequence[list[_Sample] | str]:
+        """Each case's samples, or what is wrong with them."""
         try:
-            case = read_case(record if self._labels else replace(record, mask=None))
-            tiling, samples = self._preprocessing.tiling(case), []
-            corners = tiling.corners
-            for index, plane in enumerate(self._preprocessing.planes(case)):
-                classes = anchors = None
-                if self._labels and case.mask is not None:
-                    encoded = self._labels.encode(case.mask[index], record.mask)[..., None]
-                    fitted = tiling.fit(encoded, fill=IGNORE, nearest=True)
-                    classes = self._append(fitted)
-                    anchors = _anchors(fitted, _ANCHORS * len(corners)) if len(corners) > 1 else None
-                image = self._append(plane)
-                samples += [_Sample(image, classes, corner, anchors) for corner in corners]
+            return [self._add(case) for case in stacked(map(self._read, records), self._preprocessing.stack_depth)]
         except JaxsegError as error:
-            return str(error)
+            return [str(error)]
+
+    def _read(self, record: Record) -> Case:
+        if self._labels and not record.mask:
+            raise JaxsegError(f"{record.name} has no mask. Add one or remove the case.")
+        return read_case(record if self._labels else replace(record, mask=None))
+
+    def _add(self, case: Case) -> list[_Sample]:
+        tiling, samples = self._preprocessing.tiling(case), []
+        corners = tiling.corners
+        for index, plane in enumerate(self._preprocessing.planes(case)):
+            classes, anchors, present = None, None, []
+            if self._labels and case.mask is not None:
+                encoded = self._labels.encode(case.mask[index], case.record.mask)[..., None]
+                fitted = tiling.fit(encoded, fill=IGNORE, nearest=True)
+                classes = self._append(fitted)
+                anchors = _anchors(fitted, _ANCHORS * len(corners)) if len(corners) > 1 else None
+                present = np.unique(fitted[(fitted > 0) & (fitted != IGNORE)]).tolist()
+            image = self._append(plane)
+            samples += [_Sample(image, classes, corner, anchors, tuple(present)) for corner in corners]
         return samples
 
     def _append(self, array: np.ndarray) -> _Stored:
@@ -138,6 +151,13 @@ class SliceStore:
                 self._file.seek(stored.offset + ((top + row) * width + left) * channels * window.itemsize)
                 self._file.readinto(part.data)
         return window
+
+
+def _runs(records: Sequence[Record], preprocessing: Preprocessing) -> list[list[Record]]:
+    """The records that one thread must read together."""
+    if not preprocessing.stack_depth:
+        return [[record] for record in records]
+    return [list(run) for run in numbered_runs(records, lambda record: record)]
 
 
 def _anchors(classes: np.ndarray, count: int) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 from jaxseg.decoders.dense import ClassHead, ReconstructionHead
 from jaxseg.decoders.lateral import LateralDecoder
+from jaxseg.decoders.light import LightDecoder
 from jaxseg.decoders.unet import UNetDecoder
 
-__all__ = ["ClassHead", "LateralDecoder", "ReconstructionHead", "UNetDecoder"]
+__all__ = ["ClassHead", "LateralDecoder", "LightDecoder", "ReconstructionHead", "UNetDecoder"]

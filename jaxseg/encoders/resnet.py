@@ -11,11 +11,14 @@ class ResNet(Encoder):
     """ResNet-18 by default. The levels are the stem and each group of blocks.
 
     Attributes:
-        blocks: how many blocks each of the four groups has.
+        blocks: how many blocks each group has.
     """
 
-    blocks: tuple[int, int, int, int] = (2, 2, 2, 2)
-    strides = (2, 4, 8, 16, 32)
+    blocks: tuple[int, ...] = (2, 2, 2, 2)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(2 << level for level in range(len(self.blocks) + 1))
 
     def stage(self, stage: Stage, x: Array) -> Array:
         group = stage.number - 1

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 import jaxseg
-from jaxseg.data.intensity import Scaling
+from jaxseg.data.intensity import BODY, Scaling
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.tasks import Classification, Segmentation, Task
 
@@ -16,15 +16,17 @@ _WINDOWS = {"overlap": 0.25, "sigma": 0.125}
 _BILINEAR = "Pillow's BILINEAR, a channel at a time"
 _LINEAR = "(value - low) / (high - low), clipped to {clip}"
 _FIXED = f"{_LINEAR}, with low = {{low:g}} and high = {{high:g}}."
+_OWN = (
+    f"values become {_LINEAR}. low is the 0.5th percentile (NumPy's method 'lower') of the scan's sample. {{high}} If "
+    "no value of the sample is above low, high is the scan's maximum; if that is not either, low + max(1, |low|)."
+)
 _SCALINGS = {
     "8-bit": "8-bit values are divided by 255. If every channel is 8-bit, resize and pad them as uint8 first.",
     "ct": f"Hounsfield units become {_FIXED}",
     "window": f"values become {_FIXED}",
-    "relative": (
-        f"values become {_LINEAR}. low and high come from a sample of the whole image or volume: every "
-        "ceil(depth / 32)-th slice, and of those every ceil(sqrt(their pixels / 200000))-th row and column. "
-        "low is its 0.5th percentile (NumPy's method 'lower'), and high the 99.5th of its values above low, "
-        "or without any the case's maximum. If high is not above low, it is low + max(1, |low|)."
+    "relative": _OWN.replace("{high}", "high is the 99.5th percentile of the sample's values above low."),
+    "body": _OWN.replace(
+        "{high}", f"high is low + (m - low) / {BODY}, where m is the mean of the sample's values above its mean."
     ),
 }
 
@@ -42,22 +44,32 @@ def statement(task: Task) -> dict[str, Any]:
         "jaxseg": jaxseg.__version__,
         "model": task.architecture.name,
         "task": task.architecture.entry.task,
+        "members": task.members,
         "input": {"name": "images", "dtype": "float32", "layout": "NHWC", "shape": ["batch", *image.shape[1:]]},
         "output": {"name": output, "dtype": "float32", "shape": ["batch", *result.shape[1:]]},
         "preprocessing": asdict(prepared) | {"scalings": scalings, "windows": _WINDOWS},
         **meaning,
         "steps": [
             *_reading(prepared),
-            *(f"Channel {index}: {_SCALINGS[rule['kind']].format(**rule)}" for index, rule in enumerate(scalings)),
+            *_scans(prepared),
+            *_scaling_steps(scalings),
             *_fitting(prepared),
-            f"Run the network on float32 {('batch', *image.shape[1:])}. It does any further normalisation itself.",
+            f"Run the network on float32 images of {image.shape[1:]}. It does any further normalisation itself.",
             *after,
         ],
     }
 
 
 def _scaling(rule: Scaling) -> dict[str, Any]:
-    return asdict(rule) | {"clip": rule(np.array([-np.inf, np.inf])).tolist()}
+    applied = rule.for_values(np.zeros((1, 1, 1), np.uint8))
+    return asdict(rule) | {"clip": applied(np.array([-np.inf, np.inf])).tolist()}
+
+
+def _scaling_steps(scalings: list[dict[str, Any]]) -> list[str]:
+    words = [_SCALINGS[rule["kind"]].format(**rule) for rule in scalings]
+    if len(set(words)) == 1:
+        return [f"In each channel, {words[0]}"]
+    return [f"In channel {index}, {text}" for index, text in enumerate(words)]
 
 
 def _reading(prepared: Preprocessing) -> list[str]:
@@ -68,6 +80,21 @@ def _reading(prepared: Preprocessing) -> list[str]:
         "to the back (LPS). A lone or thick-sliced coronal or sagittal scan keeps its plane, with rows running to "
         "the feet and columns to the left or the back.",
     ]
+
+
+def _scans(prepared: Preprocessing) -> list[str]:
+    """What scaling and clean-up take as one scan."""
+    stacks = (
+        f"A scan is a volume, a lone picture, or 3 to {prepared.stack_depth} pictures that are its consecutive slices. "
+        "jaxseg takes pictures as such where they share a folder and a shape, are numbered in turn and resemble their "
+        "neighbours. Before sampling such a stack, keep every ceil(longer side / 64)-th row and column."
+    )
+    sample = (
+        "A scan's sample, for each channel, is every ceil(depth / 32)-th slice, and of those every "
+        "ceil(sqrt(their pixels / 200000))-th row and column."
+    )
+    sampled = any(rule.kind in ("relative", "body") for rule in prepared.scalings)
+    return [stacks if prepared.stack_depth else "A scan is a volume or a lone picture.", *[sample] * sampled]
 
 
 def _fitting(prepared: Preprocessing) -> list[str]:
@@ -100,10 +127,9 @@ def _meaning(task: Task) -> tuple[dict[str, Any], list[str]]:
     if isinstance(task, Segmentation):
         values = task.labels.decode(np.arange(task.labels.count)).tolist()
         labels = [{"name": name, "value": value} for name, value in zip(task.labels.names, values, strict=True)]
-        decision, rule = _decision(task)
         listed = ", ".join(f"{index} as {value}" for index, value in enumerate(values))
-        steps = [*_restoring(task.preprocessing), *rule, f"In the mask, write class {listed}."]
-        return {"labels": labels, "decision": decision}, steps
+        steps = [*_restoring(task.preprocessing), *_deciding(task), f"In the mask, write class {listed}."]
+        return {"labels": labels, "decision": asdict(task.decision)}, steps
     if isinstance(task, Classification):
         step = f"Average a case's outputs. They are the probabilities of {', '.join(task.class_names)}, in that order."
         return {"class_names": list(task.class_names)}, [step]
@@ -114,10 +140,16 @@ def _meaning(task: Task) -> tuple[dict[str, Any], list[str]]:
     return {}, [step, *_restoring(task.preprocessing)]
 
 
-def _decision(task: Segmentation) -> tuple[dict[str, Any], list[str]]:
+def _deciding(task: Segmentation) -> list[str]:
     """How probabilities become classes."""
-    if task.architecture.outputs == 1:
-        return {"threshold": 0.5}, [
-            "A pixel is of class 1 where its probability is above 0.5, and otherwise of class 0."
-        ]
-    return {}, ["A pixel's class is the index of its largest probability."]
+    decision, threshold = task.decision, task.decision.threshold
+    rule = f"A pixel is of class 1 where its probability is above {threshold:g}, and otherwise of class 0."
+    if task.architecture.outputs > 1:
+        odds = "" if threshold == 0.5 else f", once the first is multiplied by {threshold:g} / {1 - threshold:g}"
+        rule = f"A pixel's class is the index of its largest probability{odds}."
+    return [
+        rule,
+        *decision.describe(task.labels),
+        *["The network averages the mirror images itself."] * bool(decision.flips),
+        *["Pixels that touch at a corner are connected. Other pieces become class 0."] * bool(decision.largest),
+    ]

@@ -7,12 +7,13 @@ from typing import Any, Literal
 
 import flax.linen as nn
 
-from jaxseg.decoders import ClassHead, LateralDecoder, ReconstructionHead, UNetDecoder
-from jaxseg.encoders import ENCODERS, MCO, Encoder, Plain
+from jaxseg.decoders import ClassHead, LateralDecoder, LightDecoder, ReconstructionHead, UNetDecoder
+from jaxseg.encoders import ENCODERS, MCO, Encoder, Plain, ResNet
 from jaxseg.errors import JaxsegError, unknown
 from jaxseg.pretrained import SOURCES
 
 TaskName = Literal["segmentation", "reconstruction", "classification"]
+DEFAULT = "unet_light"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Entry:
     top: Callable[..., nn.Module]  # the decoder or head
     recipe: Mapping[str, Any] = field(repr=False)  # defaults of `jaxseg.Config`
     channels: int = 3
+    planned: bool = False  # whether the data and the time allowed overrule the recipe's size
 
 
 _PAPER_A = {
@@ -43,6 +45,21 @@ _PAPER_A = {
 }
 _PAPER_B = _PAPER_A | {"size": 100, "epochs": 20, "batch_size": 2}
 _PROBE = _PAPER_B | {"size": 224, "batch_size": 16, "weights": "imagenet", "frozen": "all"}
+_LIGHT = {
+    "size": 128,
+    "minutes": 5.0,
+    "batch_size": 8,
+    "learning_rate": 2e-3,
+    "weights": "imagenet",
+    "frozen": 0,
+    "warmup": 50,
+    "decay": 0.5,
+    "loss": ("cross_entropy", "dice", "image_dice"),
+    "augment": 1.0,
+    "foreground": 0.7,
+    "per_scan": True,
+    "tune": ("flips", "threshold", "largest"),
+}
 _DSC_HEAD = partial(ReconstructionHead, (120, 500, 500))
 
 
@@ -56,8 +73,8 @@ def register_encoder(name: str, encoder: Callable[..., Encoder]) -> None:
     ENCODERS[name] = encoder
 
 
-def entry(name: str) -> Entry:
-    entries = catalogue()
+def entry(name: str | None) -> Entry:
+    entries, name = catalogue(), name or DEFAULT
     if name not in entries:
         raise unknown("model", name, entries)
     return entries[name]
@@ -68,10 +85,13 @@ def catalogue() -> dict[str, Entry]:
     dsc = (Part("mco", MCO), *parts["vgg19"])
     dic = (Part("mco", MCO, scale=150 / 200), *parts["vgg19"])
 
+    short_resnet = Part("resnet18", partial(ResNet, blocks=(2, 2, 2)))
+
     def start(name: str) -> dict[str, Any]:
         return {"weights": "imagenet"} if name in SOURCES else {"weights": "none", "frozen": 0}
 
     return {
+        DEFAULT: Entry("segmentation", (short_resnet,), LightDecoder, _LIGHT, planned=True),
         **{f"unet_{name}": Entry("segmentation", parts[name], UNetDecoder, _PAPER_A | start(name)) for name in parts},
         "unet_vgg16": Entry(
             "segmentation",

@@ -42,7 +42,12 @@ def with_pretrained(architecture: Architecture, weights: str | Path) -> tuple[Ar
     for part, scope in zip(architecture.entry.parts, architecture.build().encoders, strict=True):
         if part.name in SOURCES:
             variables, normalisation = load_encoder(part.name, weights, channels=architecture.channels)
-            given = {collection: {scope: tree} for collection, tree in variables.items() if tree}
+            stages = {f"stage{index + 1}" for index in range(len(part.make().strides))}
+            given = {
+                collection: {scope: {stage: tree[stage] for stage in stages & tree.keys()}}
+                for collection, tree in variables.items()
+                if tree
+            }
             return replace(architecture, normalisations={part.name: normalisation}), given
     raise JaxsegError(f"{architecture.name} has no pretrained encoder. Use --weights none, or an earlier run.")
 

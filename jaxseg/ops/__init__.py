@@ -3,6 +3,16 @@
 from jaxseg.ops.conv import conv2d, plain_forms
 from jaxseg.ops.layers import Conv
 from jaxseg.ops.norm import BATCH_AXIS, BatchNorm
-from jaxseg.ops.resample import avg_pool, max_pool, upsample
+from jaxseg.ops.resample import avg_pool, depth_to_space, max_pool, upsample
 
-__all__ = ["BATCH_AXIS", "BatchNorm", "Conv", "avg_pool", "conv2d", "max_pool", "plain_forms", "upsample"]
+__all__ = [
+    "BATCH_AXIS",
+    "BatchNorm",
+    "Conv",
+    "avg_pool",
+    "conv2d",
+    "depth_to_space",
+    "max_pool",
+    "plain_forms",
+    "upsample",
+]

@@ -48,6 +48,17 @@ def upsample(x: Array) -> Array:
     return x.reshape(batch, 2 * height, 2 * width, channels)
 
 
+def depth_to_space(x: Array) -> Array:
+    """Spread each pixel's channels over a 2x2 block: (N, H, W, 4 C) -> (N, 2 H, 2 W, C).
+
+    >>> depth_to_space(jnp.arange(4).reshape(1, 1, 1, 4))[0, :, :, 0].tolist()
+    [[0, 1], [2, 3]]
+    """
+    batch, height, width, channels = x.shape
+    x = x.reshape(batch, height, width, 2, channels // 2).swapaxes(2, 3)
+    return x.reshape(batch, 2 * height, 2 * width, channels // 4)
+
+
 def _blocks(x: Array, size: int) -> Array:
     batch, height, width, channels = x.shape
     rows, columns = height // size, width // size

@@ -1,12 +1,14 @@
 """A network with everything needed to use it, and what each task must bring."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -48,6 +50,7 @@ class Task(ABC):
     preprocessing: Preprocessing
     labels: LabelMap | None = None  # of masks
     class_names: tuple[str, ...] = ()  # of whole images
+    members: int = 1  # of an ensemble, whose variables lie under "member1", "member2", ...
 
     needs_masks: ClassVar[bool] = False
     headline: ClassVar[tuple[str, ...]]  # the scores worth printing
@@ -65,7 +68,17 @@ class Task(ABC):
 
     def apply(self, variables: Variables, images: Array) -> Array:
         """Prepared slices (n, size, size, C) -> probabilities, or for an autoencoder images. A pure function."""
-        return self.activate(self.model.apply(variables, images))
+        return self.network(variables, images)
+
+    def network(self, variables: Variables, images: Array) -> Array:
+        """The activated output, averaged over an ensemble's members."""
+
+        def one(variables: Variables) -> Array:
+            return self.activate(self.model.apply(variables, images))
+
+        if self.members == 1:
+            return one(variables)
+        return reduce(operator.add, map(jax.jit(one), variables.values())) / self.members
 
     def predict(self, image: np.ndarray | str | Path) -> Any:
         """Predict a file, a DICOM folder, or an array (H, W), (H, W, C) or (D, H, W, C) of raw values."""
@@ -91,7 +104,7 @@ class Task(ABC):
 
     @abstractmethod
     def measure(self, logits: Array, batch: Batch) -> dict[str, Array]:
-        """Each sample's "loss" and "weight", and whatever `metrics` needs."""
+        """Each sample's part of the loss (see `losses.total`), and whatever `metrics` needs."""
 
     @abstractmethod
     def metrics(self, measures: Mapping[str, np.ndarray]) -> dict[str, float | None]:
@@ -111,6 +124,11 @@ class Task(ABC):
 
     @abstractmethod
     def _answer(self, case: Case) -> Any: ...
+
+
+def as_members(variables: Sequence[Variables]) -> Variables:
+    """The variables of an ensemble, or of a model alone."""
+    return {f"member{number}": one for number, one in enumerate(variables, 1)} if variables[1:] else variables[0]
 
 
 def like_input(values: np.ndarray, case: Case) -> np.ndarray:

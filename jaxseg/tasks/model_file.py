@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import msgspec
@@ -19,10 +19,13 @@ from jaxseg.errors import JaxsegError
 from jaxseg.files import replacing
 from jaxseg.models import Architecture
 from jaxseg.runtime import tune_process
-from jaxseg.tasks import TASKS, Task
+from jaxseg.tasks import TASKS, Segmentation, Task
+from jaxseg.tasks.base import as_members
+from jaxseg.tasks.decision import Decision
 
 NAME = "model.safetensors"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READABLE = ("1", "2")  # the second only adds fields, whose defaults mean the first
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,13 @@ class _Header:
     preprocessing: Preprocessing
     labels: LabelMap | None
     class_names: tuple[str, ...]
+    members: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
+    decision: Decision | None = None
 
 
 def write(path: Path, task: Task) -> None:
-    header = _Header(task.architecture, task.preprocessing, task.labels, task.class_names)
+    decision = task.decision if isinstance(task, Segmentation) else None
+    header = _Header(task.architecture, task.preprocessing, task.labels, task.class_names, task.members, decision)
     metadata = {"format_version": str(FORMAT_VERSION), "jaxseg": msgspec.json.encode(header).decode()}
     tensors = jax.tree.map(np.ascontiguousarray, flatten_dict(task.variables, sep="/"))
     with replacing(path) as scratch, scratch.open("wb") as file:
@@ -68,16 +74,17 @@ def load(run: str | os.PathLike[str]) -> Task:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, msgspec.MsgspecError) as error:
         raise JaxsegError(f"{path} is damaged ({error}). Copy it again.") from error
-    _require_fit(path, tensors, flatten_dict(header.architecture.shapes(), sep="/"))
-    return TASKS[header.architecture.entry.task](variables=unflatten_dict(tensors, sep="/"), **vars(header))
+    _require_fit(path, tensors, flatten_dict(as_members([header.architecture.shapes()] * header.members), sep="/"))
+    fields = {name: value for name, value in vars(header).items() if value is not None}
+    return TASKS[header.architecture.entry.task](variables=unflatten_dict(tensors, sep="/"), **fields)
 
 
 def _header(path: Path, metadata: dict[str, str]) -> _Header:
     if "jaxseg" not in metadata:
         raise JaxsegError(f"{path} was not written by jaxseg. Give a run folder or its {NAME}.")
-    if (version := metadata.get("format_version")) != str(FORMAT_VERSION):
+    if (version := metadata.get("format_version")) not in _READABLE:
         raise JaxsegError(
-            f"{path} has format version {version}, and this jaxseg reads {FORMAT_VERSION}. Upgrade jaxseg."
+            f"{path} has format version {version}, and this jaxseg reads up to {FORMAT_VERSION}. Upgrade jaxseg."
         )
     return msgspec.json.decode(metadata["jaxseg"], type=_Header)
 

@@ -1,32 +1,38 @@
 """A class for every pixel."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxseg.data.case import Case, Record
-from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.data.labels import LabelMap
 from jaxseg.data.read import read_case
-from jaxseg.data.restore import Prediction, predict_cases
+from jaxseg.data.restore import Prediction, classify, predict_cases
 from jaxseg.data.scans import stem
 from jaxseg.data.write import map_name, measure, output_name, write_map, write_mask
 from jaxseg.evaluation import metrics
 from jaxseg.evaluation.figures import save_overlay
 from jaxseg.evaluation.rows import mean
 from jaxseg.evaluation.segmentation import SegmentationScores
+from jaxseg.models import Variables
 from jaxseg.tasks.base import Extras, Row, Scores, Task, like_input
-from jaxseg.training.losses import cross_entropy
+from jaxseg.tasks.decision import Decision
+from jaxseg.training.losses import segmentation_sums
 from jaxseg.training.steps import Batch
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Segmentation(Task):
     """`predict` gives a mask of the input's own shape, in the label values of the training masks."""
 
-    labels: LabelMap
+    labels: LabelMap = field(default=LabelMap((0, 1)))
+    decision: Decision = field(default_factory=Decision)
+    loss: tuple[str, ...] = ("cross_entropy",)  # for training, and not saved
 
     needs_masks = True
     headline = ("dice", "patient_dice", "ccr", "background_ccr")
@@ -37,20 +43,21 @@ class Segmentation(Task):
     def activate(logits: Array) -> Array:
         return jax.nn.sigmoid(logits) if logits.shape[-1] == 1 else jax.nn.softmax(logits)
 
+    def apply(self, variables: Variables, images: Array) -> Array:
+        first, *mirrored = self.decision.views(partial(self.network, variables), images)
+        return sum(mirrored, first) / (1 + len(mirrored))
+
     def measure(self, logits: Array, batch: Batch) -> dict[str, Array]:
         predicted = logits[..., 0] > 0 if logits.shape[-1] == 1 else logits.argmax(-1)
-        return {
-            "loss": cross_entropy(logits, batch.targets).sum((1, 2)),
-            "weight": (batch.targets != IGNORE).sum((1, 2), jnp.float32),
-            "confusion": jax.vmap(metrics.confusion, (0, 0, None))(predicted, batch.targets, self.labels.count),
-        }
+        confusion = jax.vmap(metrics.confusion, (0, 0, None))(predicted, batch.targets, self.labels.count)
+        return segmentation_sums(logits, batch.targets, self.loss) | {"confusion": confusion}
 
     def metrics(self, measures: Mapping[str, np.ndarray]) -> dict[str, float | None]:
         counts = measures["confusion"]
         return {"accuracy": mean(metrics.ccr(counts)), "dice": mean(map(mean, metrics.dice(counts)[:, 1:]))}
 
     def score(self, records: Sequence[Record], training: Sequence[Record], *, tolerance: float) -> Scores:
-        return score_masks(self._predictions(map(read_case, records)), self.labels, tolerance)
+        return score_masks(self.predictions(map(read_case, records)), self.labels, tolerance)
 
     def output_files(self, record: Record, extras: Extras) -> dict[str, Path]:
         mask = output_name(record)
@@ -62,7 +69,7 @@ class Segmentation(Task):
         return files
 
     def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[list[Row]]:
-        for prediction in self._predictions(cases, extras.probabilities):
+        for prediction in self.predictions(cases, extras.probabilities):
             case, classes = prediction.case, prediction.classes
             files = self.output_files(case.record, extras)
             write_mask(folder / files["mask"], classes, case, self.labels)
@@ -70,25 +77,30 @@ class Segmentation(Task):
                 save_overlay(folder / files["overlay"], case, classes)
             if prediction.probabilities is not None:
                 write_map(folder / files["probabilities"], prediction.probabilities, case)
-            yield measure(classes, case, self.labels)
+            rows = measure(classes, case, self.labels)
+            for index, row in enumerate(rows if prediction.removed is not None else [], 1):
+                row["removed_pixels"] = int(np.count_nonzero(prediction.removed == index))
+            yield rows
 
     def _answer(self, case: Case) -> np.ndarray:
-        return like_input(self.labels.decode(next(self._predictions([case])).classes), case)
+        return like_input(self.labels.decode(next(self.predictions([case])).classes), case)
 
-    def _predictions(self, cases: Iterable[Case], probabilities: bool = False) -> Iterator[Prediction]:
-        return predict_cases(
+    def predictions(self, cases: Iterable[Case], probabilities: bool = False) -> Iterator[Prediction]:
+        found = predict_cases(
             cases,
             self.preprocessing,
             self.forward,
             batch_size=self.forward.batch_size,
             probabilities=probabilities,
+            choose=partial(classify, threshold=self.decision.threshold),
         )
+        return self.decision.clean(found)
 
 
 def score_masks(predictions: Iterable[Prediction], labels: LabelMap, tolerance: float) -> Scores:
     scores = SegmentationScores(labels, tolerance=tolerance)
     for prediction in predictions:
-        scores.add(prediction.case, prediction.classes)
+        scores.add(prediction.case, prediction.classes, None if prediction.removed is None else prediction.removed > 0)
     tables = {"images": scores.slice_rows(), "patients": scores.patient_rows()}
     if len(scores.case_rows()) < len(tables["images"]):
         tables["volumes"] = scores.case_rows()

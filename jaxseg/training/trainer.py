@@ -1,44 +1,37 @@
 """Passes over the data: batches in, a changed state and per-sample measures out."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import jax
 import numpy as np
 import optax
 
-from jaxseg.data.store import SliceStore
 from jaxseg.errors import JaxsegError
 from jaxseg.models import Model, Variables
 from jaxseg.models.architecture import count
 from jaxseg.models.base import merge
+from jaxseg.training.augment import Augmentation
 from jaxseg.training.feature_cache import FeatureCache, default_budget
 from jaxseg.training.lanes import SPLIT, WHOLE, Lanes
+from jaxseg.training.samples import Samples, chances, draw
 from jaxseg.training.steps import Batch, Measure, State, train_step, validation_step
 
 Measures = dict[str, np.ndarray]
+
+_STEPS_PER_VALIDATION_BATCH = 8  # at least, where an epoch is a number of steps
 
 
 class DivergedError(JaxsegError):
     """The loss or the weights are no longer finite."""
 
 
-@dataclass(frozen=True, eq=False)
-class Samples:
-    store: SliceStore
-    targets: np.ndarray  # one for each record, used where the store has no masks
-
-    def __len__(self) -> int:
-        return len(self.store)
-
-    def batch(self, indices: np.ndarray, rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
-        images, masks = self.store.batch(indices, rng)
-        return images, self.targets[self.store.owners[indices]] if masks is None else masks
-
-
 class Trainer:
+    """An epoch is one pass over `train`, or `epoch_steps` batches. See `samples.chances` for `foreground`."""
+
     def __init__(
         self,
         model: Model,
@@ -50,20 +43,32 @@ class Trainer:
         *,
         batch_size: int,
         seed: int = 0,
+        epoch_steps: int | None = None,
+        foreground: float | None = None,
+        augment: Augmentation | None = None,
         cache_bytes: float | None = None,
     ) -> None:
         self._train, self._val, self._batch_size, self._seed = train, val, batch_size, seed
+        self.steps_per_epoch = epoch_steps or -(-len(train) // batch_size)
+        self._chances = np.ones(len(train)) if epoch_steps else None
+        if foreground:
+            self._chances = chances(train.store.present, foreground)
+        most = max(epoch_steps // _STEPS_PER_VALIDATION_BATCH, 1) * batch_size if epoch_steps else len(val)
+        self._val_order = np.sort(np.random.default_rng(0).permutation(len(val))[:most])
+        self._augments = augment is not None
+
         learning, frozen = model.partition(variables)
         image, _ = train.batch(np.arange(1), None)
-        lanes = self._lanes = Lanes.choose(batch_size, image.shape[1], count(learning["params"]))
+        side = (augment and augment.crop) or image.shape[1]
+        lanes = self._lanes = Lanes.choose(batch_size, side, count(learning["params"]))
         self._frozen = lanes.copy(frozen)
         self.state: State = lanes.copy(State(learning, jax.jit(optimiser.init)(learning["params"])))
-        step = partial(train_step, model, measure, optimiser)
-        self._step = lanes.compile(step, (WHOLE, WHOLE, SPLIT), (WHOLE, SPLIT), donate_argnums=0)
+        step = partial(train_step, model, measure, optimiser, augment)
+        self._step = lanes.compile(step, (WHOLE, WHOLE, SPLIT, WHOLE), (WHOLE, SPLIT), donate_argnums=0)
         self._validate = lanes.compile(partial(validation_step, model, measure), (WHOLE, SPLIT), SPLIT)
         self.cache = None
-        if model.encoders_frozen:
-            samples = len(val) + len(train) * train.store.fixed
+        if model.encoders_frozen and not augment:
+            samples = len(self._val_order) + len(train) * train.store.fixed
             budget = default_budget() if cache_bytes is None else cache_bytes
             self.cache = FeatureCache(model, self._frozen, lanes, image, samples, budget)
 
@@ -72,37 +77,50 @@ class Trainer:
         return merge(self._frozen, self.state.variables)
 
     @property
-    def steps_per_epoch(self) -> int:
-        return -(-len(self._train) // self._batch_size)
+    def steps_done(self) -> int:
+        return int(optax.tree.get(self.state.optimiser, "count"))
 
     def restore(self, state: State) -> None:
         self.state = self._lanes.copy(state)
 
-    def train(self, epoch: int, on_step: Callable[[], Any] = lambda: None) -> Measures:
-        """One epoch, in an order that depends only on the seed and `epoch`."""
+    def compile(self) -> None:
+        """Compile both steps now, side by side, and change nothing."""
+        batch = next(self._batches(self._train, np.arange(1), np.random.default_rng(0)))
+        val = next(self._batches(self._val, self._val_order, None))
+        steps = (self._step, self.state, self._frozen, batch, np.float32(0)), (self._validate, self.variables, val)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda step: step[0].lower(*step[1:]).compile(), steps))
+
+    def train(self, epoch: int, rates: Iterable[float] | None = None) -> Measures:
+        """One epoch, in an order that depends only on the seed and `epoch`. It ends early if `rates` do."""
         rng = np.random.default_rng([self._seed, epoch])
+        if self._chances is None:
+            order = rng.permutation(len(self._train))
+        else:
+            order = draw(self._chances, self.steps_per_epoch * self._batch_size, rng)
 
         def steps() -> Iterator[Any]:
-            for batch in self._batches(self._train, rng.permutation(len(self._train)), rng):
-                self.state, measures = self._step(self.state, self._frozen, batch)
+            batches = self._batches(self._train, order, rng)
+            for rate, batch in zip(repeat(1.0) if rates is None else rates, batches, strict=False):
+                self.state, measures = self._step(self.state, self._frozen, batch, np.float32(rate))
                 yield measures
-                on_step()
 
-        measures = _collect(steps(), len(self._train))
+        measures = _collect(steps(), len(order))
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(self.state.variables))):
             raise DivergedError("The weights turned NaN")
         return measures
 
     def validate(self) -> Measures:
-        variables, batches = self.variables, self._batches(self._val, np.arange(len(self._val)), None)
-        return _collect((self._validate(variables, batch) for batch in batches), len(self._val))
+        variables, batches = self.variables, self._batches(self._val, self._val_order, None)
+        return _collect((self._validate(variables, batch) for batch in batches), len(self._val_order))
 
     def _batches(self, samples: Samples, order: np.ndarray, rng: np.random.Generator | None) -> Iterator[Batch]:
         """Full batches only, so that one program serves all: the last is filled from the first."""
         for indices in np.resize(order, (-(-len(order) // self._batch_size), self._batch_size)):
-            images, targets = self._lanes.split(samples.batch(indices, rng))
+            seeds = rng.integers(2**32, size=len(indices), dtype=np.uint32) if rng and self._augments else None
+            images, targets, seeds = self._lanes.split((*samples.batch(indices, rng), seeds))
             keys = [(samples, index) for index in indices.tolist()] if rng is None or samples.store.fixed else None
-            yield Batch(images, targets, self.cache.features(keys, images) if self.cache else None)
+            yield Batch(images, targets, self.cache.features(keys, images) if self.cache else None, seeds)
 
 
 def _collect(steps: Iterator[Any], samples: int) -> Measures:

@@ -30,7 +30,7 @@ def compare(
     """
     overrides = {"data": data and str(data), "epochs": epochs}
     grid = read_grid(Path(config), {name: value for name, value in overrides.items() if value is not None})
-    offered = [planned.settings.model for planned in grid.values()]
+    offered = [str(planned.settings.model) for planned in grid.values()]
     for model in set(models) - set(offered):
         raise unknown("model of this config", model, dict.fromkeys(offered))
     if len({entry(model).task for model in offered}) > 1:

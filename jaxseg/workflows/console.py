@@ -1,5 +1,6 @@
 """What the workflows tell the user, on standard error."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -22,13 +23,13 @@ def say(*lines: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Any]:
-    """Yield a function that advances a bar. Only terminals get the bar."""
+def progress(title: str, total: int | None, done: int = 0) -> Iterator[Any]:
+    """Yield a function that advances a bar, and may correct its total. Only terminals get the bar."""
     columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     shown = console.is_terminal or console.is_jupyter
     with Progress(*columns, console=console, transient=True, disable=not shown, refresh_per_second=2) as bar:
         task = bar.add_task(title, total=total, completed=done)
-        yield lambda: bar.advance(task)
+        yield lambda total=None: bar.update(task, advance=1, total=total)
 
 
 def tracked(title: str, items: Iterable[Item], total: int) -> Iterator[Item]:
@@ -38,14 +39,15 @@ def tracked(title: str, items: Iterable[Item], total: int) -> Iterator[Item]:
             advance()
 
 
-def epoch_line(row: Mapping[str, Any], epochs: int, began: float) -> str:
-    """An epoch's figures, and the time left if the rest take as long as it did since `began`."""
-    left = timedelta(seconds=round((time.monotonic() - began) * (epochs - row["epoch"])))
+def epoch_line(row: Mapping[str, Any], remaining: float, began: float) -> str:
+    """An epoch's figures, and the time left if the `remaining` epochs take as long as it did since `began`."""
+    left = timedelta(seconds=round((time.monotonic() - began) * remaining))
     figures = [
         f"{key.removeprefix('train_')} {format_cell(row[key])}/{format_cell(row[key.replace('train', 'val', 1)])}"
         for key in row
         if key.startswith("train_")
     ]
+    epochs = row["epoch"] + math.ceil(remaining)
     return f"epoch {row['epoch']}/{epochs}  {'  '.join(figures)}  {row['seconds']:.1f} s  {left} left"
 
 

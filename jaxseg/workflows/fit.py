@@ -1,28 +1,33 @@
 """The epochs of a run."""
 
-import math
+import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
 import optax
 
 from jaxseg.config import Config
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.store import SliceStore
 from jaxseg.files import write_csv
-from jaxseg.tasks import Task
-from jaxseg.training import checkpoints
-from jaxseg.training.trainer import DivergedError, Measures, Samples, Trainer
+from jaxseg.tasks import Segmentation, Task
+from jaxseg.tasks.decision import AXES
+from jaxseg.training import checkpoints, losses
+from jaxseg.training.augment import Augmentation
+from jaxseg.training.samples import Samples
+from jaxseg.training.schedule import Schedule
+from jaxseg.training.trainer import DivergedError, Measures, Trainer
 from jaxseg.workflows.console import epoch_line, progress, say
-from jaxseg.workflows.run_folder import CHECKPOINTS, HISTORY, Run
+from jaxseg.workflows.run_folder import CHECKPOINTS, HISTORY, Run, record_settings
 from jaxseg.workflows.saving import save_epoch
+from jaxseg.workflows.selection import best_epoch, out_of_patience
 
 
-def fit(run: Run, config: Config, task: Task, dataset: Dataset) -> None:
-    """Train up to `config.epochs`, from the run's checkpoint if it has one."""
+def fit(run: Run, config: Config, task: Task, dataset: Dataset) -> float:
+    """Train to the end, from the checkpoint if there is one. Returns the seconds from the first step to the last."""
     with ExitStack() as stores:
         parts = [dataset.part("train"), dataset.part("val")]
         train, val = (
@@ -32,11 +37,18 @@ def fit(run: Run, config: Config, task: Task, dataset: Dataset) -> None:
             )
             for part in parts
         )
-        _run_epochs(run, config, task, make_trainer(config, task, train, val))
+        return _run_epochs(run, config, task, make_trainer(config, task, train, val))
 
 
 def make_trainer(config: Config, task: Task, train: Samples, val: Samples) -> Trainer:
     assert config.learning_rate is not None and config.batch_size is not None
+    if isinstance(task, Segmentation) and config.loss:
+        task = replace(task, loss=config.loss)
+    augment = Augmentation(
+        config.crop,
+        flips=tuple(map(AXES.index, config.flips or ())),
+        fixed=tuple(index for index, rule in enumerate(task.preprocessing.scalings) if rule.kind in ("ct", "window")),
+    )
     return Trainer(
         task.model,
         task.variables,
@@ -46,19 +58,14 @@ def make_trainer(config: Config, task: Task, train: Samples, val: Samples) -> Tr
         val,
         batch_size=config.batch_size,
         seed=config.seed,
+        epoch_steps=config.epoch_steps,
+        foreground=config.foreground,
+        augment=augment.scaled(config.augment) if config.augment else None,
         cache_bytes=None if config.cache_gb is None else config.cache_gb * 1e9,
     )
 
 
-def best_epoch(task: Task, history: list[dict[str, Any]]) -> int:
-    def rank(row: Mapping[str, Any]) -> tuple[float, float]:
-        return row.get(f"val_{task.best_by}") or 0.0, -row["val_loss"]
-
-    return max(history, key=rank)["epoch"]
-
-
-def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> None:
-    assert config.epochs is not None
+def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> float:
     history: checkpoints.History = []
     if saved := checkpoints.restore(run.folder / CHECKPOINTS, trainer.state):
         state, history = saved
@@ -67,15 +74,25 @@ def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> None:
         say(f"Resuming after epoch {len(history)}.")
     if trainer.cache:
         say(f"Caching {trainer.cache.share:.0%} of the frozen features, in {trainer.cache.bytes / 1e9:.1f} GB.")
-    say("Figures are training/validation. The first epoch includes compilation.")
+    schedule, per_epoch = _schedule(config, trainer), trainer.steps_per_epoch
+    if config.minutes:
+        say("Compiling.")
+        trainer.compile()
+    say("Figures are training/validation." + " The first epoch includes compilation." * (not config.minutes))
 
-    steps = trainer.steps_per_epoch
-    with progress("Training", config.epochs * steps, len(history) * steps) as advance:
-        for epoch in range(len(history) + 1, config.epochs + 1):
-            began = time.monotonic()
+    first = last = time.monotonic()
+    with progress("Training", None, trainer.steps_done) as advance:
+
+        def rates(start: int) -> Iterator[float]:
+            for rate in schedule.rates(start, per_epoch):
+                yield rate
+                advance(schedule.steps)
+
+        while (done := trainer.steps_done) < schedule.steps and not out_of_patience(task, history, config):
+            epoch, began = len(history) + 1, time.monotonic()
             try:
-                trained = trainer.train(epoch, advance)
-                seconds = time.monotonic() - began
+                trained = trainer.train(epoch, rates(done))
+                last = time.monotonic()
                 figures = {"train": _figures(task, trained), "val": _figures(task, trainer.validate())}
             except DivergedError as error:
                 kept = f"{run.folder} keeps epoch {epoch - 1}" if history else "no epoch had finished"
@@ -83,13 +100,24 @@ def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> None:
                     f"{error} in epoch {epoch}; {kept}. Start a new run with a lower --learning-rate"
                     + (" or a --beta2 nearer 1." if config.beta2 < config.beta1**2 else ".")
                 ) from None
-            row = {"epoch": epoch, "seconds": round(seconds, 3)}
+            row = {"epoch": epoch, "seconds": round(last - began, 3)}
             history.append(row | {f"{part}_{key}": figures[part][key] for key in figures["val"] for part in figures})
-            best = replace(task, variables=trainer.variables) if best_epoch(task, history) == epoch else None
+            if schedule.seconds:
+                record_settings(run, replace(config, steps=schedule.steps))
+            best = replace(task, variables=trainer.variables) if best_epoch(task, history, config) == epoch else None
             save_epoch(run, trainer.state, history, best)
-            say(epoch_line(history[-1], config.epochs, began))
+            say(epoch_line(history[-1], (schedule.steps - trainer.steps_done) / per_epoch, began))
+    if done < schedule.steps:
+        say(f"Stopping early: {config.patience} epochs brought no better validation score.")
+    return last - first
+
+
+def _schedule(config: Config, trainer: Trainer) -> Schedule:
+    steps = config.steps or (config.epochs or 0) * trainer.steps_per_epoch
+    seconds = None if steps or not config.minutes else 60 * config.minutes
+    return Schedule(steps or sys.maxsize, config.warmup or 0, config.decay or 0, seconds)
 
 
 def _figures(task: Task, measures: Measures) -> dict[str, float | None]:
-    loss = math.fsum(measures["loss"]) / (math.fsum(measures["weight"]) or 1)
-    return {"loss": loss, **task.metrics(measures)}
+    sums = {name: values.sum(0, np.float64) for name, values in measures.items()}
+    return {"loss": float(losses.total(sums)), **task.metrics(measures)}

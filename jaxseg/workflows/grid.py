@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from jaxseg.config import Config, read_toml
 from jaxseg.errors import JaxsegError, unknown
+from jaxseg.models.catalogue import DEFAULT
 
 _AXES = {"seeds": "seed", "class_sets": "classes", "learning_rates": "learning_rate", "models": "model"}
 _SHARED = ("data", "split_seed", "patient_pattern", "allow_leaks")  # so that all runs get one split
@@ -36,7 +37,10 @@ def read_grid(path: Path, overrides: Mapping[str, Any]) -> dict[str, Planned]:
         for name in settings.keys() - vars(Config()).keys():
             raise JaxsegError(f"{path}: {unknown('setting', name, [*vars(Config()), *_AXES, 'name', 'group'])}")
         for values in product(*axes.values()):
-            config = Config.from_dict({**settings, **dict(zip(axes, values, strict=True)), **overrides}, path)
+            config = Config.from_dict({"model": DEFAULT, **settings, **dict(zip(axes, values, strict=True))}, path)
+            config = config.overridden(**overrides)
+            if config.folds:
+                raise JaxsegError(f"{path}: a comparison takes no folds. Train each with `jaxseg train --folds`.")
             name = _name(config, str(label))
             planned = Planned(f"{config.model} {label}".strip(), config)
             if runs.setdefault(name, planned) != planned:

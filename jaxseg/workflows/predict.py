@@ -9,6 +9,7 @@ from typing import Any
 from jaxseg.data.case import Case, Record
 from jaxseg.data.layouts import find_inputs
 from jaxseg.data.read import read_case
+from jaxseg.data.scans import natural_key
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.files import read_csv, write_csv
 from jaxseg.tasks import Task, model_file
@@ -33,6 +34,8 @@ def predict(
     """
     records = find_inputs([inputs] if isinstance(inputs, str | Path) else inputs)
     task, folder, extras = model_file.load(run), Path(out), Extras(overlays, probabilities)
+    if task.preprocessing.stack_depth:  # a shell lists slice 10 before slice 2
+        records.sort(key=lambda record: natural_key(record.images[0]))
     _require_free(task, records, folder, extras, overwrite)
     earlier = _other_rows(folder / task.table, records, overwrite)
     problems: list[str] = []
@@ -54,6 +57,8 @@ def predict(
     if accepted:
         write_csv(folder / task.table, earlier + rows)
         say(f"Wrote {len(accepted)} of {len(records)} results to {folder}, listed in {task.table}.")
+    if removed := sum(row.get("removed_pixels", 0) for row in rows):
+        say(f"Keeping only the largest piece removed {removed:,} pixels; {task.table} says where.")
     refuse(problems)
     return rows
 

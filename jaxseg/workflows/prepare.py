@@ -1,18 +1,21 @@
 """From a user's settings and data to a network that is ready to train."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from jaxseg.config import Config
+from jaxseg.config import LENGTHS, Config, flag
 from jaxseg.data.dataset import Dataset, open_dataset
+from jaxseg.data.folds import fold, pooled
 from jaxseg.data.listing import some
 from jaxseg.data.preprocessing import fit_preprocessing
 from jaxseg.data.read import read_case
 from jaxseg.data.sources import DEMO
-from jaxseg.errors import JaxsegError
+from jaxseg.errors import JaxsegError, refuse
 from jaxseg.files import new_path
 from jaxseg.models import Architecture, Variables
-from jaxseg.models.catalogue import entry
+from jaxseg.models.catalogue import DEFAULT, entry
 from jaxseg.models.initialise import complete, with_earlier, with_pretrained
 from jaxseg.tasks import TASKS, Task, model_file
 from jaxseg.workflows.exposure import keep_parts
@@ -20,6 +23,8 @@ from jaxseg.workflows.run_folder import Run
 
 _DEMO_RECIPE = {"epochs": 8}
 _DEMO_SEGMENTATION_RECIPE = {"size": 128, "learning_rate": 1e-3}
+_DEMO_PLANNED_RECIPE = {"minutes": 0.25}
+_FOR_SEGMENTATION = ("patches", "folds", "loss", "foreground", "crop", "tune")
 
 
 def resolve(config: Config) -> Config:
@@ -28,26 +33,45 @@ def resolve(config: Config) -> Config:
         raise JaxsegError(
             f"There is no run to resume{f' in {config.out}' if config.out else ''}. Give its folder as --out."
         )
-    named, data = entry(config.model), str(config.data or DEMO)
-    recipe = dict(named.recipe)
-    if data == DEMO:
-        recipe |= _DEMO_RECIPE | (_DEMO_SEGMENTATION_RECIPE if named.task == "segmentation" else {})
-    if named.task != "segmentation" and config.patches:
-        raise JaxsegError(f"--patches is for segmentation, and {config.model} takes whole images.")
-    config = replace(config, **{name: value for name, value in recipe.items() if getattr(config, name) is None})
-    if named.task == "classification" and config.batch_size == 1:
-        raise JaxsegError(
-            f"{config.model} standardises its features over each batch. Give a --batch-size of 2 or more."
-        )
+    source, data = earlier_run(config), str(config.data or DEMO)
+    model = config.model or (model_file.load(source).architecture.name if source else DEFAULT)
+    recipe = {name: value for name, value in _recipe(model, data).items() if getattr(config, name) is None}
+    if any(getattr(config, name) for name in LENGTHS):
+        recipe = {name: value for name, value in recipe.items() if name not in LENGTHS}
+    lists: dict[str, Any] = {name: tuple(value) for name, value in vars(config).items() if isinstance(value, list)}
+    config = replace(config, model=model, **recipe, **lists)
+    refuse(_conflicts(config))
     weights = str(config.weights)
     return replace(
         config,
         data=_absolute(data) if data != DEMO else data,
         weights=weights if weights in ("imagenet", "none") else _absolute(weights),
-        classes=tuple(config.classes),
-        window=config.window and (config.window[0], config.window[1]),
-        out=Path(config.out or new_path(config.model)).expanduser(),
+        out=Path(config.out or new_path(model)).expanduser(),
     )
+
+
+def _recipe(model: str, data: str) -> dict[str, Any]:
+    named = entry(model)
+    if named.planned:
+        return {**named.recipe, "size": None, **(_DEMO_PLANNED_RECIPE if data == DEMO else {})}
+    demo = _DEMO_RECIPE | (_DEMO_SEGMENTATION_RECIPE if named.task == "segmentation" else {})
+    return {**named.recipe, **(demo if data == DEMO else {})}
+
+
+def _conflicts(config: Config) -> Iterator[str]:
+    task = entry(config.model).task
+    if config.epochs and (config.minutes or config.steps):
+        yield "Give the length of training as one of --minutes, --epochs and --steps."
+    for name in _FOR_SEGMENTATION:
+        if getattr(config, name) and task != "segmentation":
+            yield f"{flag(name)} is for segmentation, and {config.model} takes whole images."
+    for name in ("crop", "flips"):
+        if getattr(config, name) and config.augment is None:
+            yield f"{flag(name)} is part of augmentation. Add --augment 1."
+    if config.loss == ():
+        yield "--loss needs at least one term."
+    if task == "classification" and config.batch_size == 1:
+        yield f"{config.model} standardises its features over each batch. Give a --batch-size of 2 or more."
 
 
 def read_data(config: Config, resumed: Run | None = None) -> Dataset:
@@ -65,7 +89,9 @@ def read_data(config: Config, resumed: Run | None = None) -> Dataset:
         raise JaxsegError(f"{some(unlabelled)}: no class. Give a folder per class, or a label column in a manifest.")
     if config.weights == "none" and config.frozen:
         dataset.notes.append("Frozen encoder stages keep their random weights. Use --frozen 0 to train them.")
-    if config.allow_leaks or not (earlier := resumed or _earlier_run(config)):
+    if config.folds:
+        dataset = fold(dataset, config.fold, config.folds, config.split_seed) if config.fold else pooled(dataset)
+    if config.allow_leaks or (config.folds and not config.fold) or not (earlier := resumed or earlier_run(config)):
         return dataset
     return keep_parts(dataset, earlier)
 
@@ -73,9 +99,15 @@ def read_data(config: Config, resumed: Run | None = None) -> Dataset:
 def new_task(config: Config, dataset: Dataset) -> Task:
     """The untrained network, with the preprocessing that the kinds of file call for."""
     kind = entry(config.model).task
-    assert config.size is not None
+    assert config.model and config.size
     preprocessing = fit_preprocessing(
-        dataset.summaries, size=config.size, window=config.window, spacing=config.spacing, patches=config.patches
+        dataset.summaries,
+        size=config.size,
+        window=config.window,
+        spacing=config.spacing,
+        patches=config.patches,
+        per_scan=bool(config.per_scan),
+        stack_depth=config.stack_depth or 0,
     )
     for record in dataset.part("test"):  # now, and not once training is over
         preprocessing.check(read_case(replace(record, mask=None)))
@@ -92,15 +124,17 @@ def new_task(config: Config, dataset: Dataset) -> Task:
     return replace(task, architecture=architecture, variables=complete(architecture, given, config.seed))
 
 
-def _earlier_run(config: Config) -> str | None:
-    weights = str(config.weights)
+def earlier_run(config: Config) -> str | None:
+    weights = str(Path(config.weights or "none").expanduser())
     return weights if weights not in ("imagenet", "none") and model_file.is_model(weights) else None
 
 
 def _given_weights(config: Config, task: Task) -> tuple[Architecture, Variables]:
-    if not (source := _earlier_run(config)):
+    if not (source := earlier_run(config)):
         return with_pretrained(task.architecture, str(config.weights))
     earlier = model_file.load(source)
+    if earlier.members > 1:
+        raise JaxsegError(f"{source} is an ensemble. Start from one of its folds, such as {Path(source, 'fold1')}.")
     same_classes = (earlier.labels, earlier.class_names) == (task.labels, task.class_names)
     return with_earlier(task.architecture, earlier.architecture, earlier.variables, same_classes=same_classes)
 

@@ -9,15 +9,26 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from jaxseg.config import SAVED_AS, Config, flag
+from jaxseg.config import LENGTHS, SAVED_AS, Config, flag
 from jaxseg.data.listing import some
 from jaxseg.data.survey import Survey
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.files import read_csv, write_csv, write_text
 
 CONFIG, SPLIT, HISTORY, METRICS, CHECKPOINTS = SAVED_AS, "split.csv", "history.csv", "metrics.json", "checkpoints"
-_RESULTS = (CONFIG, SPLIT, HISTORY, METRICS, CHECKPOINTS, "model.safetensors", "report.html", "figures", "scores")
-_MAY_CHANGE = ("epochs", "cache_gb", "data", "tolerance")  # the data are compared by content, not by path
+_RESULTS = (
+    CONFIG,
+    SPLIT,
+    HISTORY,
+    METRICS,
+    CHECKPOINTS,
+    "model.safetensors",
+    "report.html",
+    "figures",
+    "scores",
+    "fold1",
+)
+_MAY_CHANGE = (*LENGTHS, "cache_gb", "data", "tolerance")  # the data are compared by content, not by path
 
 
 @dataclass(frozen=True)
@@ -69,8 +80,12 @@ def require_unused(folder: Path, names: Sequence[str] = (), remedy: str = "Choos
 
 
 def record(run: Run, config: Config, dataset: Survey) -> None:
-    write_text(run.folder / CONFIG, config.to_toml())
+    record_settings(run, config)
     write_csv(run.folder / SPLIT, _split_rows(dataset))
+
+
+def record_settings(run: Run, config: Config) -> None:
+    write_text(run.folder / CONFIG, config.to_toml())
 
 
 def forget(run: Run) -> None:
@@ -87,7 +102,11 @@ def require_same_settings(run: Run, config: Config) -> None:
         for name in before | now
         if name not in _MAY_CHANGE and before.get(name) != now.get(name)
     ]
-    if len(run.history) > now["epochs"]:
+    if run.history and config.minutes and not config.steps:
+        problems.append(
+            f"{run.folder} cannot take new --minutes. Give more --steps, or start a run with it as --weights."
+        )
+    if config.epochs and len(run.history) > config.epochs:
         problems.append(f"{run.folder} has finished {len(run.history)} epochs, so --epochs cannot be {now['epochs']}.")
     refuse(problems)
 

@@ -7,27 +7,49 @@ import numpy as np
 from PIL import Image
 
 
-def predict(network, statement, volume, spacing=(1.0, 1.0)):
-    """The mask (D, H, W) and the probabilities (D, H, W, K) of raw values (D, H, W, C)."""
-    prepared = statement["preprocessing"]
+def predict(network, statement, volume, spacing=(1.0, 1.0), stack=False):
+    """The mask (D, H, W) and the probabilities (D, H, W, K) of raw values (D, H, W, C).
+
+    `stack` says that each slice was a picture of its own.
+    """
+    prepared, decision = statement["preprocessing"], statement["decision"]
     if any(rule["kind"] != "8-bit" for rule in prepared["scalings"]):
-        volume = np.stack([scale(volume[..., i], rule) for i, rule in enumerate(prepared["scalings"])], -1)
+        thin = ceil(max(volume.shape[1:3]) / 64) if stack else 1
+        volume = np.stack([scale(volume[..., i], rule, thin) for i, rule in enumerate(prepared["scalings"])], -1)
     probabilities = np.stack([predict_slice(network, prepared, plane, spacing) for plane in volume])
-    binary = probabilities.shape[-1] == 1
-    classes = probabilities[..., 0] > statement["decision"]["threshold"] if binary else probabilities.argmax(-1)
-    return np.array([label["value"] for label in statement["labels"]])[classes.astype(int)], probabilities
+    threshold, count = decision["threshold"], probabilities.shape[-1]
+    odds = [threshold / (1 - threshold)] + [1] * (count - 1)
+    classes = (probabilities[..., 0] > threshold).astype(int) if count == 1 else (probabilities * odds).argmax(-1)
+    for index in decision["largest"]:
+        for part in ([classes] if len(classes) > 1 else []) if decision["in_3d"] else classes:
+            keep_largest(part, index)
+    return np.array([label["value"] for label in statement["labels"]])[classes], probabilities
 
 
-def scale(channel, rule):
+def scale(channel, rule, thin):
     low, high = rule["low"], rule["high"]
-    if rule["kind"] == "relative":
-        slices = channel[:: ceil(len(channel) / 32)]
+    if rule["kind"] in ("relative", "body"):
+        slices = channel[:: ceil(len(channel) / 32), ::thin, ::thin]
         step = ceil((slices.size / 200_000) ** 0.5)
         sample = slices[:, ::step, ::step].astype(float)
         low = np.percentile(sample, 0.5, method="lower")
-        high = np.percentile(sample[sample > low], 99.5) if sample.max() > low else channel.max()
-        high = high if high > low else low + max(1, abs(low))
+        if sample.max() == low:
+            high = channel.max() if channel.max() > low else low + max(1, abs(low))
+        elif rule["kind"] == "body":
+            high = low + (sample[sample > sample.mean()].mean() - low) / 0.4
+        else:
+            high = np.percentile(sample[sample > low], 99.5)
     return ((channel - low) / (high - low)).clip(*rule["clip"]).astype(np.float32)
+
+
+def keep_largest(classes, index):
+    """Number the pixels, and let each take the highest number beside it until a piece has only one."""
+    inside = classes == index
+    before, pieces = None, inside * np.arange(1, inside.size + 1).reshape(inside.shape)
+    while not np.array_equal(before, pieces):
+        around = np.lib.stride_tricks.sliding_window_view(np.pad(pieces, 1), (3,) * inside.ndim)
+        before, pieces = pieces, inside * around.max(tuple(range(-inside.ndim, 0)))
+    classes[inside & (pieces != np.bincount(pieces[inside], minlength=1).argmax())] = 0
 
 
 def predict_slice(network, prepared, plane, spacing):

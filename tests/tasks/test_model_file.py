@@ -42,7 +42,7 @@ def altered(path, drop=None, **changes):
         (lambda path: path.write_bytes(STORED.read_bytes()[:-9]), "damaged"),
         (lambda path: path.write_bytes(pickle.dumps(print)), "damaged"),
         (lambda path: save_file({"a": np.ones(1)}, path), "not written by jaxseg"),
-        (lambda path: altered(path, format_version="2"), "format version 2"),
+        (lambda path: altered(path, format_version="3"), "format version 3"),
         (lambda path: altered(path, jaxseg="{}"), "damaged"),
         (lambda path: altered(path, drop="params/decoder/head/bias"), "params/decoder/head/bias"),
     ],

@@ -11,7 +11,8 @@ from jaxseg.data.store import SliceStore
 from jaxseg.models import Architecture
 from jaxseg.tasks import Segmentation
 from jaxseg.training.lanes import Lanes
-from jaxseg.training.trainer import Samples, Trainer
+from jaxseg.training.samples import Samples
+from jaxseg.training.trainer import Trainer
 from tests.arrays import assert_close, random_like
 from tests.tiny import patients
 

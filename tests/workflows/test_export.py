@@ -18,6 +18,8 @@ from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.exporters.statement import statement
 from jaxseg.models import Architecture
 from jaxseg.tasks import TASKS, model_file
+from jaxseg.tasks.base import as_members
+from jaxseg.tasks.decision import Decision
 from tests.exporters import standalone
 from tests.tiny import save, scan
 
@@ -63,10 +65,32 @@ def test_the_export_and_its_statement_give_the_masks_of_predict(suffix, tmp_path
         np.testing.assert_array_equal(mask, Image.open(tmp_path / f"masks/{seed}.png"))
 
 
+@pytest.mark.parametrize(("suffix", "in_3d"), [("onnx", True), ("stablehlo", False)])
+def test_an_ensemble_with_flips_and_clean_up_gives_the_masks_of_a_folder_of_slices(suffix, in_3d, tmp_path):
+    task = jaxseg.load(TRAINED)
+    task = replace(
+        task,
+        variables=as_members([task.variables, jax.tree.map(lambda leaf: 0.97 * leaf, task.variables)]),
+        members=2,
+        preprocessing=replace(task.preprocessing, scalings=(Scaling("body"),), stack_depth=9),
+        decision=Decision(flips=(0, 1), threshold=0.4, largest=(1, 2), in_3d=in_3d),
+    )
+    model_file.write(tmp_path / model_file.NAME, task)
+    image = np.hstack([scan(seed, (2, 4))[0].repeat(2, 0) for seed in range(3)])
+    image[:, 50:] //= 2
+    volume = np.stack([image // 10 * brightness for brightness in (10, 9, 7)])
+    for index, plane in enumerate(volume):
+        save(tmp_path / f"scan/{index}.png", plane)
+    rows = jaxseg.predict(tmp_path, tmp_path / "scan", out=tmp_path / "masks")
+    mask, _ = standalone.predict(*exported(tmp_path, tmp_path / f"model.{suffix}"), volume[..., None], stack=True)
+    np.testing.assert_array_equal(mask, [Image.open(tmp_path / f"masks/{index}.png") for index in range(3)])
+    assert mask.any() and sum(row["removed_pixels"] for row in rows)
+
+
 @pytest.mark.parametrize(
     "preprocessing",
     [
-        Preprocessing(16, (Scaling("relative"),), patches=True),
+        Preprocessing(16, (Scaling("relative"), Scaling("body")), patches=True),
         Preprocessing(16, (Scaling("ct", -1000.0, 1000.0), Scaling("window", -160.0, 240.0)), spacing=1.3),
     ],
     ids=["patches", "spacing"],
@@ -102,7 +126,7 @@ def test_whole_image_models_export_too(name, fields, suffix, tmp_path):
 @pytest.mark.parametrize("kind", get_args(Scaling.__annotations__["kind"]))
 def test_every_kind_of_scaling_is_put_in_words(kind):
     task = replace(jaxseg.load(TRAINED), preprocessing=Preprocessing(16, (Scaling(kind),)))
-    assert sum(step.startswith("Channel 0: ") for step in statement(task)["steps"]) == 1
+    assert sum(step.startswith("In each channel, ") for step in statement(task)["steps"]) == 1
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):

@@ -1,0 +1,43 @@
+"""A decoder that spends little at high resolution."""
+
+from collections.abc import Mapping
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxseg.ops import BatchNorm, Conv, depth_to_space, upsample
+
+_BACKGROUND_LEAD = 3.0  # in logits: foreground is rare, and the first steps need not be spent on learning that
+
+
+class LightDecoder(nn.Module):
+    """{stride: features} -> logits (N, H, W, outputs).
+
+    From the deepest level, each block doubles the resolution, adds that stride's features and convolves. Both are
+    narrowed first, at their own resolution. The head gives each last position's four pixels their own logits.
+
+    Attributes:
+        widths: the channels at strides 2, 4, 8, ... The last serves all deeper ones.
+    """
+
+    outputs: int = 1
+    widths: tuple[int, ...] = (32, 48, 64, 128)
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, features: Mapping[int, Array], *, train: bool = False) -> Array:
+        def conv(name: str, x: Array, size: int) -> Array:
+            width = self.widths[min(stride.bit_length() - 2, len(self.widths) - 1)]
+            return Conv(width, size, use_bias=False, dtype=self.dtype, name=f"stride{stride}_{name}")(x)
+
+        stride = max(features)
+        x = features[stride]
+        while stride > 2:
+            stride //= 2
+            x = conv("conv", upsample(conv("below", x, 1)) + conv("lateral", features[stride], 1), 3)
+            x = nn.relu(BatchNorm(dtype=self.dtype, name=f"stride{stride}_norm")(x, train=train))
+        head = Conv(4 * self.outputs, 1, dtype=self.dtype, kernel_init=nn.initializers.normal(0.01), name="head")
+        foreground = jnp.arange(self.outputs).reshape(1, 1, 1, -1) >= min(self.outputs - 1, 1)
+        return depth_to_space(head(x)) - _BACKGROUND_LEAD * foreground.astype(self.dtype)

@@ -1,0 +1,111 @@
+"""Random changes to an image and its mask, as pure functions that run inside the compiled step."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxseg.data.intensity import BODY
+from jaxseg.data.labels import IGNORE
+
+_CENTRED_SHARE = 0.7  # of windows, those that lie on a labelled pixel if the image has one
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Call it with a key, an image (H, W, C) and its classes (H, W); `jax.vmap` it for a batch.
+
+    Attributes:
+        crop: the side of the window that is cut out. By default the image keeps its shape.
+        flips: the axes, 0 and 1, that are mirrored half of the time.
+        rotation: the largest, in radians.
+        zoom, stretch, gain, gamma: the largest logarithm of each factor. The last two differ by channel.
+        shift: how far the window may leave the image, as a share of its side.
+        fixed: channels whose values have a unit, and so stay as they are.
+
+    >>> image, classes = Augmentation(crop=4)(jax.random.key(0), jnp.ones((8, 8, 3)), jnp.ones((8, 8), jnp.uint8))
+    >>> image.shape, classes.shape
+    ((4, 4, 3), (4, 4))
+    """
+
+    crop: int | None = None
+    flips: tuple[int, ...] = (1,)
+    rotation: float = 0.35
+    zoom: float = 0.25
+    stretch: float = 0.08
+    shift: float = 0.08
+    gain: float = 0.15
+    gamma: float = 0.25
+    fixed: tuple[int, ...] = ()
+
+    def scaled(self, strength: float) -> "Augmentation":
+        """With every range multiplied by `strength`."""
+        ranges = ("rotation", "zoom", "stretch", "shift", "gain", "gamma")
+        return Augmentation(**vars(self) | {name: getattr(self, name) * strength for name in ranges})
+
+    def __call__(self, key: Array, image: Array, classes: Array | None = None) -> tuple[Array, Array | None]:
+        channels = image.shape[-1]
+        draws = jax.random.uniform(key, (11 + 2 * channels,), minval=-1)
+        placing, turning, gains, gammas = jnp.split(draws, [5, 11, 11 + channels])
+        shape = (self.crop, self.crop) if self.crop else image.shape[:2]
+        rows, columns = self._grid(turning, shape, self._centre(placing, image.shape[:2], shape, classes))
+        image = bilinear(image, rows, columns)
+        if self.gain or self.gamma:
+            free = jnp.array([channel not in self.fixed for channel in range(channels)])
+            gain, gamma = (
+                jnp.exp(jnp.where(free, draw, 0))[None, None] for draw in (gains * self.gain, gammas * self.gamma)
+            )
+            # Bending about the body's brightness keeps gamma from acting as a second gain.
+            image = jnp.sign(image) * BODY * gain * jnp.exp(gamma * jnp.log(jnp.abs(image) / BODY + 1e-9))
+        return image, None if classes is None else nearest(classes, rows, columns)
+
+    def _centre(self, draws: Array, whole: tuple[int, ...], shape: tuple[int, ...], classes: Array | None) -> Array:
+        middle, window = (jnp.array(whole) - 1) / 2, jnp.array(shape)
+        room = jnp.maximum(jnp.array(whole) - window, 0) / 2 + self.shift * window
+        offset = draws[:2] * room
+        if classes is not None and shape != whole:
+            labelled = (classes > 0) & (classes != IGNORE)
+            row = _pick(labelled.sum(1), draws[2])
+            near = jnp.stack([row, _pick(labelled[row], draws[3])]) + 0.35 * draws[:2] * window - middle
+            offset = jnp.where(labelled.any() & (draws[4] < 2 * _CENTRED_SHARE - 1), near.clip(-room, room), offset)
+        return middle + offset
+
+    def _grid(self, draws: Array, shape: tuple[int, ...], centre: Array) -> tuple[Array, Array]:
+        """Where in the image each pixel of the window lies."""
+        angle, scales = draws[0] * self.rotation, jnp.exp(draws[1] * self.zoom + draws[2:4] * self.stretch)
+        scales = jnp.where((draws[4:] < 0) & jnp.array([axis in self.flips for axis in (0, 1)]), -scales, scales)
+        down, right = ((jnp.arange(length) - (length - 1) / 2) * scales[axis] for axis, length in enumerate(shape))
+        down, right, cos, sin = down[:, None], right[None, :], jnp.cos(angle), jnp.sin(angle)
+        return centre[0] + cos * down - sin * right, centre[1] + sin * down + cos * right
+
+
+def bilinear(image: Array, rows: Array, columns: Array) -> Array:
+    """Sample (H, W, C) at fractional places. Outside it lie zeros.
+
+    >>> bilinear(jnp.array([[[2.0], [4.0]]]), jnp.zeros(3), jnp.array([0.5, 1.5, 9.0])).ravel().tolist()
+    [3.0, 2.0, 0.0]
+    """
+    height, width, channels = image.shape
+    padded = jnp.pad(image, [(1, 2), (1, 2), (0, 0)]).reshape(height + 3, -1)
+    rows, columns = (rows + 1).clip(0, height + 1), (columns + 1).clip(0, width + 1)
+    top, left = rows.astype(int), columns.astype(int)
+    down, right = (rows - top)[..., None], (columns - left)[..., None]
+    # One gather of 2x2 blocks is twice as fast as four of pixels.
+    block = partial(jax.lax.dynamic_slice, padded, slice_sizes=(2, 2 * channels), allow_negative_indices=False)
+    blocks = jax.vmap(block)((top.ravel(), left.ravel() * channels)).reshape(*rows.shape, 2, 2 * channels)
+    pair = (1 - down) * blocks[..., 0, :] + down * blocks[..., 1, :]
+    return (1 - right) * pair[..., :channels] + right * pair[..., channels:]
+
+
+def nearest(classes: Array, rows: Array, columns: Array) -> Array:
+    """Sample (H, W) at fractional places. Outside it lies IGNORE."""
+    places = jnp.rint(rows).astype(int), jnp.rint(columns).astype(int)
+    return classes.at[places].get(mode="fill", fill_value=IGNORE, wrap_negative_indices=False)
+
+
+def _pick(weights: Array, draw: Array) -> Array:
+    """An index, as likely as its weight, for a draw from -1 to 1."""
+    running = jnp.cumsum(weights)
+    return jnp.argmax(running > (draw + 1) / 2 * running[-1])
