@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxseg.errors import saying
-from jaxseg.ops import direct
-from jaxseg.ops.direct import Padding
-from jaxseg.ops.primitive import conv3x3
+from jaxseg.ops import direct, primitive
+from jaxseg.ops.windows import Geometry, Padding
 
 _plain = jax.make_user_context(False)
 
@@ -47,12 +46,10 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, padding: Padding = "SAME
     chex.assert_equal(x.shape[3], kernel.shape[2] * groups, **saying(shapes))
     dtype = jnp.result_type(x, kernel)
     x, kernel = jnp.asarray(x, dtype), jnp.asarray(kernel, dtype)
-    if _has_fast_forms(x, kernel) and stride == groups == 1:
-        if kernel.shape[:2] == (3, 3) and padding in ("SAME", 1):
-            return conv3x3(x, kernel)
-        if kernel.shape[:2] == (1, 1) and padding in ("SAME", "VALID", 0):
-            return x @ kernel[0, 0]
-    return direct.convolve(x, kernel, stride, padding, groups)
+    geometry = Geometry(x.shape[1:3], kernel.shape[:2], stride, padding, groups)
+    depthwise = groups == x.shape[3] == kernel.shape[3]
+    fast = _has_fast_forms(x, kernel) and (groups == 1 or depthwise) and min(geometry.output) > 0
+    return (primitive if fast else direct).convolve(x, kernel, geometry)
 
 
 def _has_fast_forms(*operands: Array) -> bool:

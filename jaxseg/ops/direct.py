@@ -4,27 +4,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-Padding = str | int
+from jaxseg.ops.windows import Geometry
 
 
-def convolve(x: Array, kernel: Array, stride: int = 1, padding: Padding = "SAME", groups: int = 1) -> Array:
-    edges = padding if isinstance(padding, str) else [(padding, padding)] * 2
+def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
     return lax.conv_general_dilated(
         x,
         kernel,
-        (stride, stride),
-        edges,
+        (geometry.stride, geometry.stride),
+        geometry.edges,
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        feature_group_count=groups,
+        feature_group_count=geometry.groups,
     )
 
 
-def input_gradient(cotangent: Array, kernel: Array) -> Array:
-    """The gradient of a same-padded 3x3 convolution with respect to its input."""
-    return convolve(cotangent, kernel[::-1, ::-1].swapaxes(2, 3))
+def input_gradient(cotangent: Array, kernel: Array, geometry: Geometry) -> Array:
+    x = jnp.zeros_like(cotangent, shape=(cotangent.shape[0], *geometry.image, kernel.shape[2] * geometry.groups))
+    return jax.linear_transpose(lambda x: convolve(x, kernel, geometry), x)(cotangent)[0]
 
 
-def kernel_gradient(x: Array, cotangent: Array) -> Array:
-    """The gradient of a same-padded 3x3 convolution with respect to its kernel."""
-    kernel = jnp.zeros_like(x, shape=(3, 3, x.shape[3], cotangent.shape[3]))
-    return jax.linear_transpose(lambda k: convolve(x, k), kernel)(cotangent)[0]
+def kernel_gradient(x: Array, cotangent: Array, geometry: Geometry) -> Array:
+    kernel = jnp.zeros_like(x, shape=(*geometry.window, x.shape[3] // geometry.groups, cotangent.shape[3]))
+    return jax.linear_transpose(lambda kernel: convolve(x, kernel, geometry), kernel)(cotangent)[0]

@@ -7,7 +7,7 @@ from jax.nn.initializers import Initializer
 from jax.typing import DTypeLike
 
 from jaxseg.ops.conv import conv2d
-from jaxseg.ops.direct import Padding
+from jaxseg.ops.windows import Padding
 
 
 class Conv(nn.Module):

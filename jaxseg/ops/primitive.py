@@ -1,4 +1,4 @@
-"""The same-padded 3x3 convolution and its two gradients, as JAX primitives.
+"""The convolution and its two gradients, as JAX primitives.
 
 All three are bilinear, and each one's transposes are the other two. So every derivative, forward or reverse
 and of any order, is made of them, and each picks its form only when it is lowered, knowing the device and
@@ -6,6 +6,7 @@ the final shapes.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,67 +15,50 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from jaxseg.ops import direct, shifted, winograd
+from jaxseg.ops import direct, forms
+from jaxseg.ops.windows import Geometry
 
-Bilinear = Callable[[Array, Array], Array]
-
-# Below these widths, measured, Winograd's transforms cost more than its products save.
-_LEAST_WIDTH, _LEAST_GRADIENT_WIDTH = 32, 8
-_LEAST_PIXELS = 512
+Bilinear = Callable[..., Array]  # (a, b, geometry)
 
 
-def conv3x3(x: Array, kernel: Array) -> Array:
+def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
     # Inside shard_map, this makes each operand vary over the mesh axes that the other does.
     zero = jnp.zeros_like(x, shape=()) + jnp.zeros_like(kernel, shape=())
-    return _convolve.bind(x + zero, kernel + zero)
-
-
-def _convolve_on_cpu(x: Array, kernel: Array) -> Array:
-    form = winograd if _is_large(x) and min(kernel.shape[2:]) >= _LEAST_WIDTH else direct
-    return form.convolve(x, kernel)
-
-
-def _input_gradient_on_cpu(cotangent: Array, kernel: Array) -> Array:
-    form = direct if min(kernel.shape[2:]) < _LEAST_WIDTH else winograd if _is_large(cotangent) else shifted
-    return form.input_gradient(cotangent, kernel)
-
-
-def _kernel_gradient_on_cpu(x: Array, cotangent: Array) -> Array:
-    form = winograd if _is_large(x) and x.shape[3] >= _LEAST_GRADIENT_WIDTH else shifted
-    return form.kernel_gradient(x, cotangent)
-
-
-def _is_large(x: Array) -> bool:
-    """Whether there are enough pixels to repay transforming the kernel."""
-    return x.shape[0] * x.shape[1] * x.shape[2] >= _LEAST_PIXELS
+    return _convolve.bind(x + zero, kernel + zero, geometry=geometry)
 
 
 def _define(plain: Bilinear, on_cpu: Bilinear, *transposes: Bilinear, per_image: bool) -> Primitive:
     """`transposes[i](cotangent, the other operand)` is the cotangent of operand i."""
-    primitive = Primitive(f"jaxseg_3x3_{plain.__name__}")
+    primitive = Primitive(f"jaxseg_{plain.__name__}")
 
-    def transpose(cotangent: Any, a: Any, b: Any) -> list[Array | None]:
+    def transpose(cotangent: Any, a: Any, b: Any, geometry: Geometry) -> list[Array | None]:
         if isinstance(cotangent, ad.Zero):
             return [None, None]
         if ad.is_undefined_primal(a):
-            return [transposes[0](cotangent, b), None]
-        return [None, transposes[1](cotangent, a)]
+            return [transposes[0](cotangent, b, geometry=geometry), None]
+        return [None, transposes[1](cotangent, a, geometry=geometry)]
 
-    def mapped(operands: Sequence[Array], axes: Sequence[int | None]) -> tuple[Array, int]:
+    def mapped(operands: Sequence[Array], axes: Sequence[int | None], geometry: Geometry) -> tuple[Array, int]:
         """Under vmap, images that share a kernel join the batch. Anything else maps the plain form."""
         if per_image and axes[0] is not None and axes[1] is None:
             x = jnp.moveaxis(operands[0], axes[0], 0)
-            return primitive.bind(x.reshape(-1, *x.shape[2:]), operands[1]).reshape(*x.shape[:-1], -1), 0
-        return jax.vmap(plain, tuple(axes))(*operands), 0
+            y = primitive.bind(x.reshape(-1, *x.shape[2:]), operands[1], geometry=geometry)
+            return y.reshape(*x.shape[:2], *y.shape[1:]), 0
+        return jax.vmap(partial(plain, geometry=geometry), tuple(axes))(*operands), 0
 
-    def in_full_precision(a: Array, b: Array) -> Array:
+    def in_full_precision(a: Array, b: Array, geometry: Geometry) -> Array:
         # The transforms amplify rounding, which 16-bit floats cannot afford.
         wide = jnp.float32 if a.dtype.itemsize < 4 else a.dtype
-        return on_cpu(a.astype(wide), b.astype(wide)).astype(a.dtype)
+        return on_cpu(a.astype(wide), b.astype(wide), geometry).astype(a.dtype)
 
-    primitive.def_impl(jax.disable_jit(False)(jax.jit(primitive.bind)))
-    primitive.def_abstract_eval(lambda a, b: jax.make_jaxpr(plain)(a, b).out_avals[0])
-    ad.defjvp(primitive, lambda da, _, b: primitive.bind(da, b), lambda db, a, _: primitive.bind(a, db))
+    traced = jax.make_jaxpr(plain, static_argnums=2)
+    primitive.def_impl(jax.disable_jit(False)(jax.jit(primitive.bind, static_argnames="geometry")))
+    primitive.def_abstract_eval(lambda a, b, geometry: traced(a, b, geometry).out_avals[0])
+    ad.defjvp(
+        primitive,
+        lambda da, _, b, geometry: primitive.bind(da, b, geometry=geometry),
+        lambda db, a, _, geometry: primitive.bind(a, db, geometry=geometry),
+    )
     ad.primitive_transposes[primitive] = transpose
     batching.primitive_batchers[primitive] = mapped
     mlir.register_lowering(primitive, mlir.lower_fun(plain, multiple_results=False))
@@ -84,22 +68,22 @@ def _define(plain: Bilinear, on_cpu: Bilinear, *transposes: Bilinear, per_image:
 
 _convolve: Primitive = _define(
     direct.convolve,
-    _convolve_on_cpu,
-    lambda y, kernel: _input_gradient.bind(y, kernel),
-    lambda y, x: _kernel_gradient.bind(x, y),
+    forms.convolve,
+    lambda y, kernel, **geometry: _input_gradient.bind(y, kernel, **geometry),
+    lambda y, x, **geometry: _kernel_gradient.bind(x, y, **geometry),
     per_image=True,
 )
 _input_gradient: Primitive = _define(
     direct.input_gradient,
-    _input_gradient_on_cpu,
-    lambda x, kernel: _convolve.bind(x, kernel),
-    lambda x, y: _kernel_gradient.bind(x, y),
+    forms.input_gradient,
+    lambda x, kernel, **geometry: _convolve.bind(x, kernel, **geometry),
+    lambda x, y, **geometry: _kernel_gradient.bind(x, y, **geometry),
     per_image=True,
 )
 _kernel_gradient: Primitive = _define(
     direct.kernel_gradient,
-    _kernel_gradient_on_cpu,
-    lambda kernel, y: _input_gradient.bind(y, kernel),
-    lambda kernel, x: _convolve.bind(x, kernel),
+    forms.kernel_gradient,
+    lambda kernel, y, **geometry: _input_gradient.bind(y, kernel, **geometry),
+    lambda kernel, x, **geometry: _convolve.bind(x, kernel, **geometry),
     per_image=False,
 )

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxseg.ops.shifted import windows
+from jaxseg.ops.windows import Geometry, windows
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
@@ -16,7 +16,7 @@ def max_pool(x: Array, size: int = 2, stride: int = 2, padding: int = 0) -> Arra
     >>> max_pool(jnp.arange(8.0).reshape(1, 2, 4, 1)).ravel().tolist()
     [5.0, 7.0]
     """
-    return reduce(jnp.maximum, windows(x, size, stride, padding, -jnp.inf))
+    return reduce(jnp.maximum, windows(x, Geometry(x.shape[1:3], (size, size), stride, padding), -jnp.inf))
 
 
 @max_pool.defjvp
@@ -24,15 +24,15 @@ def _max_pool_jvp(
     size: int, stride: int, padding: int, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
     (x,), (tangent,) = primals, tangents
-    largest = max_pool(x, size, stride, padding)
+    largest, geometry = max_pool(x, size, stride, padding), Geometry(x.shape[1:3], (size, size), stride, padding)
     place = jnp.zeros_like(largest, jnp.int8)
-    for index, window in reversed(list(enumerate(windows(x, size, stride, padding, -jnp.inf)))):
+    for index, window in reversed(list(enumerate(windows(x, geometry, -jnp.inf)))):
         place = jnp.where(window == largest, index, place)
     if size == stride and not padding:
         # Windows that do not overlap are a reshape, which transposes to one pass and not to a scatter.
         places = jnp.arange(size * size, dtype=jnp.int8).reshape(1, 1, size, 1, size, 1)
         return largest, jnp.where(place[:, :, None, :, None] == places, _blocks(tangent, size), 0).sum((2, 4))
-    picked = (jnp.where(place == i, window, 0) for i, window in enumerate(windows(tangent, size, stride, padding)))
+    picked = (jnp.where(place == i, window, 0) for i, window in enumerate(windows(tangent, geometry)))
     return largest, reduce(jnp.add, picked)
 
 

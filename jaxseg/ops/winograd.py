@@ -78,7 +78,7 @@ def kernel_gradient(x: Array, cotangent: Array) -> Array:
     def add_strip(strip: Array | int, total: Array) -> Array:
         pair = [_mix_columns(m, _mix_rows(m, a, strip, rows)) for m, a in ((_INPUT, x), (_OUTPUT.T, cotangent))]
         left, right = pair[::-1] if swap else pair
-        return total + lax.dot_general(left, right, (((1,), (1,)), ((0,), (0,))))
+        return total + lax.optimization_barrier(left.swapaxes(1, 2)) @ right
 
     shape = (outputs, inputs) if swap else (inputs, outputs)
     total = _over_strips(strips, add_strip, jnp.zeros_like(x, shape=(PATCH**2, *shape)))

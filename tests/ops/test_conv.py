@@ -9,7 +9,8 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jaxseg.errors import JaxsegError
-from jaxseg.ops import Conv, conv2d, direct, plain_forms, shifted, winograd
+from jaxseg.ops import Conv, conv2d, depthwise, forms, plain_forms, shifted, winograd
+from jaxseg.ops.windows import Geometry
 from tests.arrays import assert_close, normal
 
 X, KERNEL = normal(2, 19, 14, 32), normal(3, 3, 32, 33) / 17
@@ -23,26 +24,54 @@ def gradient(conv):
     return jax.grad(energy(conv), (0, 1))
 
 
+def plain(x, kernel, stride=1, padding="SAME", groups=1):
+    edges = padding if isinstance(padding, str) else [(padding, padding)] * 2
+    layout = ("NHWC", "HWIO", "NHWC")
+    return jax.lax.conv_general_dilated(x, kernel, (stride, stride), edges, None, None, layout, groups)
+
+
+def gradients(form, x, kernel, cotangent, *geometry):
+    def both(x, kernel, cotangent):
+        return form.input_gradient(cotangent, kernel, *geometry), form.kernel_gradient(x, cotangent, *geometry)
+
+    return jax.jit(both)(x, kernel, cotangent)
+
+
 @settings(max_examples=6, derandomize=True, deadline=None)
 @given(st.tuples(st.integers(1, 3), st.integers(1, 70), st.integers(1, 70), st.integers(1, 5), st.integers(1, 5)))
-def test_fast_forms_match_at_any_shape(shape):
+def test_winograd_matches_at_any_shape(shape):
     *pixels, inputs, outputs = shape
     x, kernel, cotangent = normal(*pixels, inputs), normal(3, 3, inputs, outputs), normal(*pixels, outputs)
-    assert_close(jax.jit(winograd.convolve)(x, kernel), direct.convolve(x, kernel))
-    for form in (winograd, shifted):
-        assert_close(jax.jit(form.kernel_gradient)(x, cotangent), direct.kernel_gradient(x, cotangent))
-        assert_close(jax.jit(form.input_gradient)(cotangent, kernel), direct.input_gradient(cotangent, kernel))
+    y, pull_back = jax.vjp(plain, x, kernel)
+    assert_close(jax.jit(winograd.convolve)(x, kernel), y)
+    assert_close(gradients(winograd, x, kernel, cotangent), pull_back(cotangent))
+
+
+@settings(max_examples=24, derandomize=True, deadline=None)
+@given(
+    st.tuples(st.integers(4, 13), st.integers(4, 13)),
+    st.tuples(st.integers(1, 4), st.integers(1, 4)),
+    st.integers(1, 3),
+    st.sampled_from(["SAME", "VALID", 0, 1, 3]),
+    st.sampled_from([1, 3]),
+)
+def test_shifted_copies_match_for_any_geometry(image, window, stride, padding, groups):
+    geometry = Geometry(image, window, stride, padding, groups)
+    x, kernel, cotangent = normal(2, *image, 3), normal(*window, 3 // groups, 3), normal(2, *geometry.output, 3)
+    y, pull_back = jax.vjp(lambda x, k: plain(x, k, stride, padding, groups), x, kernel)
+    assert_close(jax.jit(forms.convolve, static_argnums=2)(x, kernel, geometry), y)
+    assert_close(gradients(depthwise if groups > 1 else shifted, x, kernel, cotangent, geometry), pull_back(cotangent))
 
 
 def test_strips_that_overhang_the_map_match():
     x = normal(3, 75, 61, 32)
     assert "while" in jax.jit(conv2d).lower(x, KERNEL).as_text()
-    assert_close(jax.jit(gradient(conv2d))(x, KERNEL), gradient(direct.convolve)(x, KERNEL))
+    assert_close(jax.jit(gradient(conv2d))(x, KERNEL), gradient(plain)(x, KERNEL))
 
 
 def test_wide_layers_match():
     x, kernel = normal(1, 23, 25, 256), normal(3, 3, 256, 257) / 48
-    assert_close(jax.jit(gradient(conv2d))(x, kernel), gradient(direct.convolve)(x, kernel))
+    assert_close(jax.jit(gradient(conv2d))(x, kernel), gradient(plain)(x, kernel))
 
 
 TRANSFORMS = {
@@ -62,13 +91,13 @@ TRANSFORMS = {
 
 @pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
 def test_transforms_match_the_plain_form(transform):
-    assert_close(jax.jit(transform(conv2d))(X, KERNEL), jax.jit(transform(direct.convolve))(X, KERNEL))
+    assert_close(jax.jit(transform(conv2d))(X, KERNEL), jax.jit(transform(plain))(X, KERNEL))
 
 
 def test_it_runs_without_jit():
-    assert_close(gradient(conv2d)(X, KERNEL), gradient(direct.convolve)(X, KERNEL))
+    assert_close(gradient(conv2d)(X, KERNEL), gradient(plain)(X, KERNEL))
     with jax.disable_jit():
-        assert_close(conv2d(X, KERNEL), direct.convolve(X, KERNEL))
+        assert_close(conv2d(X, KERNEL), plain(X, KERNEL))
 
 
 @pytest.mark.parametrize(
@@ -86,14 +115,14 @@ def test_it_runs_without_jit():
 def test_other_settings_match(size, stride, padding, groups):
     kernel = normal(size, size, 32 // groups, 32) / 10
     fast = gradient(lambda x, k: conv2d(x, k, stride=stride, padding=padding, groups=groups))
-    plain = gradient(lambda x, k: direct.convolve(x, k, stride, padding, groups))
-    assert_close(jax.jit(fast)(X, kernel), jax.jit(plain)(X, kernel))
+    slow = gradient(lambda x, k: plain(x, k, stride, padding, groups))
+    assert_close(jax.jit(fast)(X, kernel), jax.jit(slow)(X, kernel))
 
 
 def test_bfloat16_loses_only_its_own_rounding():
     y = conv2d(X.astype(jnp.bfloat16), KERNEL.astype(jnp.bfloat16))
     assert y.dtype == jnp.bfloat16
-    assert_close(y.astype(jnp.float32), direct.convolve(X, KERNEL), 1e-2)
+    assert_close(y.astype(jnp.float32), plain(X, KERNEL), 1e-2)
 
 
 def test_a_sharded_batch_is_never_gathered():
@@ -101,16 +130,16 @@ def test_a_sharded_batch_is_never_gathered():
     x = jax.device_put(normal(2, 70, 40, 32), NamedSharding(mesh, P("batch")))
     compiled = jax.jit(gradient(conv2d)).lower(x, KERNEL).compile()
     assert "all-gather" not in compiled.as_text()
-    assert_close(compiled(x, KERNEL), gradient(direct.convolve)(np.asarray(x), KERNEL))
+    assert_close(compiled(x, KERNEL), gradient(plain)(np.asarray(x), KERNEL))
 
 
 def test_explicit_sharding_and_shard_map():
     mesh = jax.make_mesh((2,), ("batch",), (AxisType.Explicit,))
     x = jax.device_put(normal(2, 70, 40, 32), NamedSharding(mesh, P("batch")))
     mapped = jax.shard_map(conv2d, mesh=mesh, in_specs=(P("batch"), P()), out_specs=P("batch"))
-    expected = gradient(direct.convolve)(np.asarray(x), KERNEL)
+    expected = gradient(plain)(np.asarray(x), KERNEL)
     with jax.set_mesh(mesh):
-        assert_close(jax.jit(conv2d)(x, KERNEL), direct.convolve(np.asarray(x), KERNEL))
+        assert_close(jax.jit(conv2d)(x, KERNEL), plain(np.asarray(x), KERNEL))
         assert_close(jax.jit(gradient(mapped))(x, KERNEL), expected)
 
 
