@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from jaxseg.ops import BatchNorm, Conv, upsample
+from jaxseg.ops import BatchNorm, Conv
 
 
 class UNetDecoder(nn.Module):
@@ -34,14 +34,13 @@ class UNetDecoder(nn.Module):
         stride = max(features)
         x = features[stride]
         while stride := stride // 2:
-            x = upsample(x)
             if self.original:
-                x = nn.relu(Conv(self.width * stride, 2, dtype=self.dtype, name=f"up{stride}")(x))
-            if stride in features:
-                x = jnp.concatenate([features[stride], x], axis=-1)
+                x = nn.relu(Conv(self.width * stride, 2, dtype=self.dtype, name=f"up{stride}").upsampled(x))
+                x = jnp.concatenate([features[stride], x], axis=-1) if stride in features else x
             for index in range(1, self.convs + 1):
                 name = f"stride{stride}_conv{index}"
-                x = Conv(self.width * stride, use_bias=not self.norm, dtype=self.dtype, name=name)(x)
+                conv = Conv(self.width * stride, use_bias=not self.norm, dtype=self.dtype, name=name)
+                x = conv(x) if self.original or index > 1 else conv.upsampled(x, features.get(stride))
                 if self.norm:
                     x = BatchNorm(dtype=self.dtype, name=f"stride{stride}_norm{index}")(x, train=train)
                 x = nn.relu(x)

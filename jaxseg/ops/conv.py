@@ -1,6 +1,7 @@
 """The one convolution that every model uses."""
 
 from contextlib import AbstractContextManager
+from itertools import product
 
 import chex
 import jax
@@ -9,7 +10,8 @@ from jax import Array
 
 from jaxseg.errors import saying
 from jaxseg.ops import direct, primitive
-from jaxseg.ops.windows import Geometry, Padding
+from jaxseg.ops.resample import upsample
+from jaxseg.ops.windows import Geometry, Padding, interleave
 
 _plain = jax.make_user_context(False)
 
@@ -50,6 +52,25 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, padding: Padding = "SAME
     depthwise = groups == x.shape[3] == kernel.shape[3]
     fast = _has_fast_forms(x, kernel) and (groups == 1 or depthwise) and min(geometry.output) > 0
     return (primitive if fast else direct).convolve(x, kernel, geometry)
+
+
+def conv2d_upsampled(x: Array, kernel: Array) -> Array:
+    """`conv2d(upsample(x), kernel)` for a quarter of the multiplications, as each pixel meets each tap only once.
+
+    >>> conv2d_upsampled(jnp.ones((1, 1, 2, 1)), jnp.ones((3, 3, 1, 1)))[0, :, :, 0].tolist()
+    [[4.0, 6.0, 6.0, 4.0], [4.0, 6.0, 6.0, 4.0]]
+    """
+    if not _has_fast_forms(x, kernel):
+        return conv2d(upsample(x), kernel)
+    geometry = Geometry((2 * x.shape[1], 2 * x.shape[2]), kernel.shape[:2])
+    (top, _), (left, _) = geometry.edges
+    taps = conv2d(x, kernel.transpose(2, 0, 1, 3).reshape(1, 1, kernel.shape[2], -1))
+    placed = [
+        (tap, top - i + down, left - j + right)
+        for tap, (i, j) in zip(jnp.split(taps, len(geometry.places), 3), geometry.places, strict=True)
+        for down, right in product(range(2), repeat=2)
+    ]
+    return interleave(placed, 2, geometry.image)
 
 
 def _has_fast_forms(*operands: Array) -> bool:

@@ -6,7 +6,7 @@ from jax import Array
 from jax.nn.initializers import Initializer
 from jax.typing import DTypeLike
 
-from jaxseg.ops.conv import conv2d
+from jaxseg.ops.conv import conv2d, conv2d_upsampled
 from jaxseg.ops.windows import Padding
 
 
@@ -25,6 +25,14 @@ class Conv(nn.Module):
     def __call__(self, x: Array) -> Array:
         kernel, bias = self.weights(x.shape[-1])
         y = conv2d(x.astype(self.dtype), kernel, stride=self.stride, padding=self.padding, groups=self.groups)
+        return y + bias.reshape(1, 1, 1, -1) if self.use_bias else y
+
+    def upsampled(self, x: Array, skip: Array | None = None) -> Array:
+        """`self(concatenate([skip, upsample(x)], -1))` without forming either, for a stride of 1 and same padding."""
+        joined = 0 if skip is None else skip.shape[-1]
+        kernel, bias = self.weights(joined + x.shape[-1])
+        y = conv2d_upsampled(x.astype(self.dtype), kernel[:, :, joined:])
+        y = y if skip is None else y + conv2d(skip.astype(self.dtype), kernel[:, :, :joined])
         return y + bias.reshape(1, 1, 1, -1) if self.use_bias else y
 
     @nn.compact

@@ -46,22 +46,23 @@ def windows(x: Array, geometry: Geometry, fill: float = 0, axis: int = 1) -> lis
 
 
 def spread(parts: Sequence[Array], geometry: Geometry) -> Array:
-    """The transpose of `windows`: each pixel's sum over the places at which outputs saw it.
+    """The transpose of `windows`: each pixel's sum over the places at which outputs saw it."""
+    (top, _), (left, _) = geometry.edges
+    placed = [(part, i - top, j - left) for part, (i, j) in zip(parts, geometry.places, strict=True)]
+    return interleave(placed, geometry.stride, geometry.image)
 
-    With a stride, pixels fall into phases that meet different places, so no zeros are inserted and added.
+
+def interleave(placed: Sequence[tuple[Array, int, int]], step: int, image: tuple[int, ...]) -> Array:
+    """The sum of arrays (N, h, w, C), each laid on every `step`-th pixel of an image from its own (row, column).
+
+    The pixels fall into phases that are summed apart, so no zeros are inserted and added.
     """
-    step, (height, width) = geometry.stride, geometry.image
+    (first, *_), (height, width) = placed[0], image
     rows, columns = -(-height // step), -(-width // step)
-    phases: dict[tuple[int, int], list[Array]] = {(i, j): [] for i in range(step) for j in range(step)}
-    for part, place in zip(parts, geometry.places, strict=True):
-        (down, i), (right, j) = (divmod(at - edge[0], step) for at, edge in zip(place, geometry.edges, strict=True))
-        phases[i, j].append(_moved(part, down, right, rows, columns))
-    zeros = jnp.zeros_like(parts[0], shape=(len(parts[0]), rows, columns, parts[0].shape[3]))
-    sums = [[sum(phases[i, j], zeros) for j in range(step)] for i in range(step)]
-    x = jnp.stack([jnp.stack(row, 3) for row in sums], 2)
+    phases = [[jnp.zeros_like(first, shape=(len(first), rows, columns, first.shape[3]))] * step for _ in range(step)]
+    for x, row, column in placed:
+        (down, i), (right, j) = divmod(row, step), divmod(column, step)
+        edges = [(0, 0, 0), (down, rows - down - x.shape[1], 0), (right, columns - right - x.shape[2], 0), (0, 0, 0)]
+        phases[i][j] += lax.pad(x, jnp.zeros((), x.dtype), edges)
+    x = jnp.stack([jnp.stack(row, 3) for row in phases], 2)
     return x.reshape(len(x), rows * step, columns * step, -1)[:, :height, :width]
-
-
-def _moved(x: Array, down: int, right: int, rows: int, columns: int) -> Array:
-    edges = [(0, 0, 0), (down, rows - down - x.shape[1], 0), (right, columns - right - x.shape[2], 0), (0, 0, 0)]
-    return lax.pad(x, jnp.zeros((), x.dtype), edges)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -9,9 +11,9 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jaxseg.errors import JaxsegError
-from jaxseg.ops import Conv, conv2d, depthwise, forms, plain_forms, shifted, winograd
+from jaxseg.ops import Conv, conv2d, depthwise, forms, plain_forms, shifted, upsample, winograd
 from jaxseg.ops.windows import Geometry
-from tests.arrays import assert_close, normal
+from tests.arrays import assert_close, normal, random_like
 
 X, KERNEL = normal(2, 19, 14, 32), normal(3, 3, 32, 33) / 17
 
@@ -28,6 +30,10 @@ def plain(x, kernel, stride=1, padding="SAME", groups=1):
     edges = padding if isinstance(padding, str) else [(padding, padding)] * 2
     layout = ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(x, kernel, (stride, stride), edges, None, None, layout, groups)
+
+
+def for_cpu(jitted, x):
+    return jitted.trace(x, KERNEL).lower(lowering_platforms=("cpu",)).as_text()
 
 
 def gradients(form, x, kernel, cotangent, *geometry):
@@ -65,7 +71,7 @@ def test_shifted_copies_match_for_any_geometry(image, window, stride, padding, g
 
 def test_strips_that_overhang_the_map_match():
     x = normal(3, 75, 61, 32)
-    assert "while" in jax.jit(conv2d).lower(x, KERNEL).as_text()
+    assert "while" in for_cpu(jax.jit(conv2d), x)
     assert_close(jax.jit(gradient(conv2d))(x, KERNEL), gradient(plain)(x, KERNEL))
 
 
@@ -126,7 +132,7 @@ def test_bfloat16_loses_only_its_own_rounding():
 
 
 def test_a_sharded_batch_is_never_gathered():
-    mesh = jax.make_mesh((2,), ("batch",), (AxisType.Auto,))
+    mesh = jax.make_mesh((2,), ("batch",), (AxisType.Auto,), devices=jax.devices("cpu"))
     x = jax.device_put(normal(2, 70, 40, 32), NamedSharding(mesh, P("batch")))
     compiled = jax.jit(gradient(conv2d)).lower(x, KERNEL).compile()
     assert "all-gather" not in compiled.as_text()
@@ -134,7 +140,7 @@ def test_a_sharded_batch_is_never_gathered():
 
 
 def test_explicit_sharding_and_shard_map():
-    mesh = jax.make_mesh((2,), ("batch",), (AxisType.Explicit,))
+    mesh = jax.make_mesh((2,), ("batch",), (AxisType.Explicit,), devices=jax.devices("cpu"))
     x = jax.device_put(normal(2, 70, 40, 32), NamedSharding(mesh, P("batch")))
     mapped = jax.shard_map(conv2d, mesh=mesh, in_specs=(P("batch"), P()), out_specs=P("batch"))
     expected = gradient(plain)(np.asarray(x), KERNEL)
@@ -150,15 +156,28 @@ def test_accelerators_and_exporters_get_the_native_convolution():
     any_size = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, h, w, 32"), jnp.float32)
     assert_close(jax.export.export(jax.jit(conv2d))(any_size, KERNEL).call(X, KERNEL), conv2d(X, KERNEL))
     jitted = jax.jit(conv2d)
-    assert "dot_general" in jitted.lower(X, KERNEL).as_text()
+    assert "dot_general" in for_cpu(jitted, X)
     with plain_forms():
-        assert "dot_general" not in jitted.lower(X, KERNEL).as_text()
+        assert "dot_general" not in for_cpu(jitted, X)
 
 
 def test_the_layer_loads_flax_parameters():
     theirs = nn.Conv(33, (3, 3), bias_init=nn.initializers.ones)
     variables = theirs.init(jax.random.key(0), X)
     assert_close(Conv(33).apply(variables, X), theirs.apply(variables, X))
+
+
+@pytest.mark.parametrize(("size", "skip"), [(3, normal(2, 6, 10, 4)), (3, None), (2, None)])
+def test_a_layer_on_an_upsampled_map_matches(size, skip):
+    layer, x = Conv(5, size), normal(2, 3, 5, 6)
+
+    def plain_layer(variables, x):
+        return layer.apply(variables, upsample(x) if skip is None else jnp.concatenate([skip, upsample(x)], -1))
+
+    variables = random_like(jax.eval_shape(partial(layer.init, method="upsampled"), jax.random.key(0), x, skip))
+    fast = partial(layer.apply, skip=skip, method="upsampled")
+    assert_close(jax.jit(fast)(variables, x), plain_layer(variables, x))
+    assert_close(jax.jit(gradient(fast))(variables, x), jax.jit(gradient(plain_layer))(variables, x))
 
 
 def test_a_wrong_shape_is_explained():
