@@ -2,6 +2,8 @@
 
 import numpy as np
 
+RIVAL = 0.5  # a piece this near the largest in size may well be the lesion, and losing that costs the whole patient
+
 
 def pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The piece, counted from 0, of each set pixel in `mask[mask]` order, and each piece's size.
@@ -18,9 +20,13 @@ def pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def strays(mask: np.ndarray) -> np.ndarray:
-    """The pixels of `mask` outside its largest piece."""
+    """The pixels of `mask` in pieces smaller than `RIVAL` times its largest.
+
+    >>> strays(np.array([[1, 1, 1, 0, 1, 0, 1, 1]], bool)).nonzero()[1].tolist()
+    [4]
+    """
     found = np.zeros_like(mask)
     numbers, sizes = pieces(mask)
     if len(sizes) > 1:
-        found[mask] = numbers != sizes.argmax()
+        found[mask] = sizes[numbers] < RIVAL * sizes.max()
     return found

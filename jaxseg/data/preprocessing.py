@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from jaxseg.data.case import Case, is_grey
+from jaxseg.data.case import Case, Stack, is_grey
 from jaxseg.data.intensity import Scaling
 from jaxseg.data.limits import require_within_limits
 from jaxseg.data.summary import CaseSummary, summarise
@@ -59,8 +60,8 @@ class Preprocessing:
     def planes(self, case: Case) -> Iterator[np.ndarray]:
         """Each slice scaled, resized and padded. 8-bit slices stay uint8 until `as_float`."""
         pixels, tiling = self._fitting_channels(case), self.tiling(case)
-        channels = np.moveaxis(case.stack.pixels[..., : pixels.shape[-1]] if case.stack else pixels, -1, 0)
-        rules = [rule.for_values(channel) for rule, channel in zip(self.scalings, channels, strict=False)]
+        rules = _stack_rules(self.scalings, case.stack) if case.stack else _rules(self.scalings, pixels)
+        rules = rules[: pixels.shape[-1]]
         if self.scalings[0].kind == "8-bit" and any(rule.kind == "relative" for rule in rules):
             logging.getLogger(__name__).warning(
                 "%s is deeper than the 8-bit images the model knows, so it is scaled by its own range.",
@@ -98,6 +99,15 @@ class Preprocessing:
                 "Give the channels it was trained on, in the same order."
             )
         return pixels
+
+
+def _rules(scalings: tuple[Scaling, ...], pixels: np.ndarray) -> list[Scaling]:
+    return [rule.for_values(channel) for rule, channel in zip(scalings, np.moveaxis(pixels, -1, 0), strict=False)]
+
+
+@lru_cache(8)  # each of a stack's slices asks
+def _stack_rules(scalings: tuple[Scaling, ...], stack: Stack) -> list[Scaling]:
+    return _rules(scalings, stack.pixels)
 
 
 def as_float(plane: np.ndarray) -> np.ndarray:

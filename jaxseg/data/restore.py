@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from jaxseg.data.case import Case
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.stacks import stacked
+from jaxseg.prefetch import ahead
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +94,8 @@ def _outputs(
             yield from preprocessing.windows(case)
 
     inputs = windows()
-    batches = iter(lambda: list(islice(inputs, batch_size)), [])
-    outputs = (output for batch in batches for output in np.asarray(forward(np.stack(batch))))
+    batches = map(np.stack, iter(lambda: list(islice(inputs, batch_size)), []))
+    outputs = (output for batch in ahead(batches, 1) for output in np.asarray(forward(batch)))
     for first in outputs:
         case = waiting.popleft()
         count = case.geometry.shape[0] * len(preprocessing.tiling(case).corners)

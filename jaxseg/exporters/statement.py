@@ -151,5 +151,5 @@ def _deciding(task: Segmentation) -> list[str]:
         rule,
         *decision.describe(task.labels),
         *["The network averages the mirror images itself."] * bool(decision.flips),
-        *["Pixels that touch at a corner are connected. Other pieces become class 0."] * bool(decision.largest),
+        *["Pixels that touch at a corner are connected. Removed pieces become class 0."] * bool(decision.largest),
     ]

@@ -19,7 +19,7 @@ AXES = ("vertical", "horizontal")
 class Decision:
     flips: tuple[int, ...] = ()  # the image axes, 0 and 1, whose mirrored prediction is averaged in
     threshold: float = 0.5
-    largest: tuple[int, ...] = ()  # the classes of which only the largest piece is kept
+    largest: tuple[int, ...] = ()  # the classes of which only the largest piece and its rivals are kept
     in_3d: bool = False  # whether that is the largest of a scan, and not of each slice
 
     def views(self, network: Callable[[Array], Array], images: Array) -> list[Array]:
@@ -52,7 +52,7 @@ class Decision:
         return [
             *([f"Predictions are averaged with those of the {mirrors} mirror image."] if mirrors else []),
             f"The threshold is {self.threshold:g}.",
-            *([f"Of label {names}, only the largest connected piece is kept in {where}."] if names else []),
+            *([f"Of label {names}, pieces under half the size of the largest are removed in {where}."] if names else []),
         ]
 
 

@@ -24,7 +24,7 @@ from jaxseg.tasks.segmentation import Segmentation
 
 THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7)
 # The mean gain in per-patient Dice that a choice needs, in standard errors.
-_FOR_FLIPS, _FOR_LARGEST, _FOR_THRESHOLD = -1.0, 0.0, 2.0
+_FOR_FLIPS, _FOR_LARGEST, _FOR_THRESHOLD = -1.0, -1.0, 2.0
 
 
 def tune(task: Segmentation, records: Sequence[Record], allowed: Decision, thresholds: Sequence[float]) -> Decision:

@@ -35,7 +35,7 @@ def finish(run: Run, dataset: Dataset, found: Fingerprint | None, seconds: float
         if (records := dataset.part(part))
     }
     best, loss = best_epoch(task, history, config), history[-1]["train_loss"]
-    outcome = f"The training loss ended at {format_cell(loss)}. The best of {len(history)} epochs was number {best}."
+    outcome = f"The training loss ended at {format_cell(loss)}. The model is that of epoch {best} of {len(history)}."
     source = "the test split" if "test" in scores else "the validation split, which also chose the epoch"
     figures = {"best_epoch": best, "train_loss": loss} | ({"training_seconds": round(seconds, 1)} if seconds else {})
     _publish(

@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxseg import accelerator
 from jaxseg.config import Config
 from jaxseg.cores import cores
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.fingerprint import Fingerprint, fingerprint
-from jaxseg.data.preprocessing import fit_preprocessing
+from jaxseg.data.preprocessing import CaseSummary, fit_preprocessing
 from jaxseg.models.catalogue import entry
 from jaxseg.tasks import model_file
 from jaxseg.tasks.decision import AXES
@@ -21,6 +22,7 @@ _CROPS = {0: 96, 15: 128, 120: 192}  # from this many minutes of two cores on
 _ACCELERATOR_CORES = 64  # what a GPU is taken to be worth
 _THICKNESS_IN_CROP, _LEAST_THICKNESS = 0.1, 4  # what a structure should span: a share of the crop, and pixels
 _LEAST_SIZE, _LARGEST_SIZE, _PATCH_SIZE, _STRIDE = 128, 512, 256, 16
+_EPOCHS, _SHORTEST_EPOCH = 10, 50  # in steps: a pass over a small set is too few to learn anything
 _NARROWEST_WINDOW = 400  # Hounsfield units: enough to show what surrounds a uniform organ
 
 
@@ -40,15 +42,18 @@ def plan(config: Config, dataset: Dataset, found: Fingerprint) -> Config:
         chosen["stack_depth"] = 2 * found.stack_depth
     if entry(config.model).planned:
         chosen |= _input(config, dataset, found)
+        slices = sum(summary.shape[0] for summary in _training(dataset))
         if config.minutes:
-            chosen |= {"epoch_steps": _epoch_steps(config.minutes * _power())}
+            chosen["epoch_steps"] = _epoch_steps(config.minutes * _power())
+        elif config.steps or slices < _SHORTEST_EPOCH * (config.batch_size or 1):
+            chosen["epoch_steps"] = max((config.steps or 0) // _EPOCHS, _SHORTEST_EPOCH)
     given = {name for name, value in vars(config).items() if value is not None and value is not False}
     return replace(config, **{name: value for name, value in chosen.items() if name not in given})
 
 
 def describe(config: Config) -> str:
     """The plan in a sentence."""
-    length = f"{config.minutes:g} minutes" if config.minutes else f"{config.steps} steps" if config.steps else None
+    length = f"{config.minutes:g} min" if config.minutes else f"{config.steps} steps" if config.steps else None
     parts = {
         f"{length or f'{config.epochs} epochs'} at {config.size}² pixels": True,
         "in patches": config.patches,
@@ -63,8 +68,7 @@ def describe(config: Config) -> str:
 def _input(config: Config, dataset: Dataset, found: Fingerprint) -> dict[str, Any]:
     """The crop that the time can pay for, and a size at which it shows a structure with what lies around it."""
     crop = max(side for minutes, side in _CROPS.items() if minutes <= (config.minutes or 0) * _power())
-    training = [one for one, case in zip(dataset.summaries, dataset.records, strict=True) if case.split == "train"]
-    native = float(np.median([max(one.shape[1:]) for one in training]))
+    native = float(np.median([max(one.shape[1:]) for one in _training(dataset)]))
     wanted = max(min(_THICKNESS_IN_CROP / found.thickness, 2) * crop, _LEAST_THICKNESS / found.thickness)
     size = max(_STRIDE * math.ceil(min(wanted, native) / _STRIDE), _LEAST_SIZE)
     patches = size > 2 * _LARGEST_SIZE and not config.size
@@ -77,6 +81,10 @@ def _input(config: Config, dataset: Dataset, found: Fingerprint) -> dict[str, An
     return chosen | {"crop": min(crop, config.size or size) if config.augment else None}
 
 
+def _training(dataset: Dataset) -> list[CaseSummary]:
+    return [one for one, case in zip(dataset.summaries, dataset.records, strict=True) if case.split == "train"]
+
+
 def _window(dataset: Dataset, found: Fingerprint) -> tuple[float, float] | None:
     """For CT, one window around the labelled tissue, the same for every scan."""
     kinds = [rule.kind for rule in fit_preprocessing(dataset.summaries, size=1).scalings]
@@ -87,10 +95,10 @@ def _window(dataset: Dataset, found: Fingerprint) -> tuple[float, float] | None:
 
 
 def _epoch_steps(minutes: float) -> int:
-    """About ten epochs, so that validating and saving take little of the time."""
-    return int(np.clip(round(150 * minutes, -1), 20, 2000))
+    """A few epochs, so that validating and saving take little of the time."""
+    return int(np.clip(round(150 * minutes, -1), _SHORTEST_EPOCH, 2000))
 
 
 def _power() -> float:
-    """This machine's speed, two cores being 1."""
-    return (cores() if jax.default_backend() == "cpu" else _ACCELERATOR_CORES) / 2
+    """The job's speed, two cores being 1."""
+    return (_ACCELERATOR_CORES if accelerator.present() else cores() * jax.process_count()) / 2

@@ -1,6 +1,7 @@
 """A run's folder: who may write to it, and whether a resumed run is still the same run."""
 
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -89,9 +90,11 @@ def record_settings(run: Run, config: Config) -> None:
 
 
 def forget(run: Run) -> None:
-    """Undo `record`."""
+    """Free the folder of a run that finished no epoch."""
     for name in (SPLIT, CONFIG):
         (run.folder / name).unlink(missing_ok=True)
+    for name in (CHECKPOINTS, "fold1"):
+        shutil.rmtree(run.folder / name, ignore_errors=True)
 
 
 def require_same_settings(run: Run, config: Config) -> None:

@@ -1,6 +1,7 @@
 """Which epoch a run keeps, and when it has stopped improving."""
 
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 from jaxseg.config import Config
@@ -9,6 +10,7 @@ from jaxseg.training.checkpoints import History
 
 # A falling rate makes later epochs better, and a smaller lead of an earlier one is the noise of a few patients.
 _NOISE = 0.05
+_SMOOTHED = 3  # epochs, so that no lucky one sets the mark
 
 
 def best_epoch(task: Task, history: History, config: Config) -> int:
@@ -16,7 +18,8 @@ def best_epoch(task: Task, history: History, config: Config) -> int:
     if not (config.decay and task.best_by):
         return _top(task, history)
     scores = [_rank(task, row)[0] for row in history]
-    return max(epoch for epoch, score in enumerate(scores, 1) if score >= max(scores[:epoch]) - _NOISE)
+    means = [fmean(scores[:epoch][-_SMOOTHED:]) for epoch in range(1, len(scores) + 1)]
+    return max(epoch for epoch, mean in enumerate(means, 1) if mean >= max(means[:epoch]) - _NOISE)
 
 
 def out_of_patience(task: Task, history: History, config: Config) -> bool:

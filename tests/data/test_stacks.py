@@ -59,7 +59,7 @@ def look(folder):
 
 def test_the_fingerprint_tells_stacks_lesions_and_sides(tmp_path):
     one, two = (look(stacks(tmp_path / str(lesions), lesions=lesions)) for lesions in (1, 2))
-    assert (one.stack_depth, one.single, one.sided, one.thickness) == (8, (1,), (False, False), 4 / 32)
+    assert (one.stack_depth, one.single, one.sided, one.thickness) == (8, (1,), (False, False), pytest.approx(4 / 32))
     assert (two.stack_depth, two.single) == (8, ())
     apart = look(patients(tmp_path / "sided", values=(2, 4)))
     assert (apart.stack_depth, apart.single, apart.sided) == (0, (1, 2), (False, True))

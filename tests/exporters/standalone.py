@@ -49,7 +49,8 @@ def keep_largest(classes, index):
     while not np.array_equal(before, pieces):
         around = np.lib.stride_tricks.sliding_window_view(np.pad(pieces, 1), (3,) * inside.ndim)
         before, pieces = pieces, inside * around.max(tuple(range(-inside.ndim, 0)))
-    classes[inside & (pieces != np.bincount(pieces[inside], minlength=1).argmax())] = 0
+    sizes = np.bincount(pieces[inside], minlength=1)
+    classes[inside & (2 * sizes[pieces] < sizes.max())] = 0
 
 
 def predict_slice(network, prepared, plane, spacing):

@@ -119,7 +119,14 @@ def test_validation_chooses_clean_up_only_where_it_helps(run, decoyed, tmp_path)
         return tune(jaxseg.load(run), records, Decision(largest=(1,), in_3d=True), THRESHOLDS).largest
 
     assert choice(decoyed) == (1,)
-    assert choice(stacks(tmp_path / "two", count=3, lesions=2)) == ()
+    two = stacks(tmp_path / "two", count=3, lesions=2)
+    for patient in range(3):  # the second lesion is left one slice, and so no rival of the first
+        images, masks = stack(patient, lesions=2)
+        for number, image, mask in zip((8, 9), images[3:5], masks[3:5], strict=True):
+            image[16:], mask[16:] = np.where(mask[16:], image[16:] // 3, image[16:]), 0
+            save(two / f"p{patient}/slice_{number}.png", image)
+            save(two / f"p{patient}/slice_{number}_mask.png", mask)
+    assert choice(two) == ()
 
 
 def test_predict_gives_the_masks_that_evaluate_scores_and_reports_what_it_removed(run, decoyed, tmp_path):
