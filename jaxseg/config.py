@@ -13,7 +13,7 @@ import tomli_w
 from jaxseg.errors import JaxsegError, refuse, unknown
 
 SAVED_AS = "config.toml"
-_NOT_SAVED = ("out", "resume")
+_NOT_SAVED = ("out", "resume", "coordinator", "processes", "process_id")
 _LARGEST_SIZE = 4096
 LENGTHS = ("epochs", "minutes", "steps")  # the ways to say how long to train
 
@@ -103,7 +103,7 @@ class Config(SplitOptions, _Essentials):
     crop: int | None = None
     """With augmentation, train on windows of this side."""
     tune: tuple[Literal["flips", "threshold", "largest"], ...] | None = None
-    """What the validation split may choose: averaging over flips, the threshold, keeping the largest piece."""
+    """What the validation split may choose: averaging over flips, the threshold, dropping small pieces."""
     per_scan: bool | None = None
     """Scale every channel but CT by its scan's mean inside the body."""
     stack_depth: int | None = None
@@ -118,6 +118,12 @@ class Config(SplitOptions, _Essentials):
     """Of surface Dice: millimetres where the spacing is known, otherwise pixels."""
     cache_gb: float | None = None
     """Memory for a frozen encoder's features. By default, half of what is free."""
+    coordinator: str | None = None
+    """To train in several processes: HOST:PORT of process 0, or auto under Slurm and Open MPI."""
+    processes: int | None = None
+    """How many processes join --coordinator."""
+    process_id: int | None = None
+    """Which of them this is, counted from 0."""
 
     def __post_init__(self) -> None:
         def outside(names: str, low: float, high: float, wording: str) -> list[str]:
@@ -129,9 +135,11 @@ class Config(SplitOptions, _Essentials):
             ]
 
         refuse(
-            outside("epochs steps epoch_steps patience batch_size crop", 1, math.inf, "1 or more")
+            ["--processes needs --coordinator HOST:PORT."] * bool(self.processes and not self.coordinator)
+            + outside("epochs steps epoch_steps patience batch_size crop processes", 1, math.inf, "1 or more")
             + outside("folds", 2, math.inf, "2 or more")
             + outside("fold", 1, (self.folds or 0) + 1, "1 to --folds")
+            + outside("process_id", 0, self.processes or 0, "0 to one less than --processes")
             + outside("decay", 0, math.nextafter(0.9, 1), "0 to 0.9")
             + outside("foreground", 0, math.nextafter(1, 2), "0 to 1")
             + outside("augment", 0, math.nextafter(5, 6), "0 to 5")

@@ -1,3 +1,5 @@
+import os
+
 import jax
 import pytest
 
@@ -6,6 +8,8 @@ from jaxseg.encoders import ENCODERS
 from tests.tiny import Tiny
 
 jax.config.update("jax_num_cpu_devices", 2)
+# On a GPU: full precision for the comparisons, and memory left for the other test processes.
+os.environ |= {"JAXSEG_PRECISION": "float32", "NVIDIA_TF32_OVERRIDE": "0", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 import jaxseg
@@ -15,9 +14,9 @@ from bench.workers.untrained import untrained
 from jaxseg.data.case import Record
 from jaxseg.models.architecture import count
 from jaxseg.runtime import tune_process
-from jaxseg.training.trainer import Samples
-from jaxseg.workflows.fit import make_trainer
+from jaxseg.training.samples import Samples
 from jaxseg.workflows.prepare import resolve
+from jaxseg.workflows.trainers import make_trainer
 
 
 @dataclass(frozen=True)
@@ -35,15 +34,13 @@ class HeldSlices:
     def owners(self) -> np.ndarray:
         return np.arange(len(self))
 
-    def batch(self, indices: np.ndarray, _: object = None) -> tuple[np.ndarray, np.ndarray | None]:
-        return self.images[indices], None if self.masks is None else self.masks[indices]
+    def batch(self, indices: np.ndarray, _: object, rows: slice) -> tuple[np.ndarray, np.ndarray | None]:
+        return self.images[indices[rows]], None if self.masks is None else self.masks[indices[rows]]
 
 
 def build(job: Job) -> Workload:
     tune_process()
     device, task = jax.local_devices()[0], untrained(job.model, job.height)
-    if device.platform != "cpu":
-        vars(task)["model"] = task.architecture.build(jnp.bfloat16)
     settings = {"size": job.height, "batch_size": job.batch, "learning_rate": layouts.LEARNING_RATE}
     # Every model trains as the peers do, by paper A's recipe: Adam on the plain loss, with no augmentation.
     config = resolve(jaxseg.Config(model="unet_vgg16", **settings))
@@ -58,10 +55,9 @@ def build(job: Job) -> Workload:
         return lambda: trainer().train(1)
 
     rows = {PREDICT: lambda: [task.forward(inputs) for inputs, _ in batches], TRAIN: epoch(0)}
-    precision = jnp.dtype(next(iter(task.model.encoders.values())).dtype).name
     return Workload(
         counts=(count(task.variables), count(task.model.partition(task.variables)[0]["params"])),
-        version=f"jaxseg {jaxseg.__version__} on JAX {jax.__version__}, {precision}",
+        version=f"jaxseg {jaxseg.__version__} on JAX {jax.__version__}, {task.precision}",
         device="cpu" if device.platform == "cpu" else device.device_kind,
         rows=rows | ({TRAIN_CACHED: epoch(None)} if job.cached else {}),
         device_peak_bytes=lambda: (device.memory_stats() or {}).get("peak_bytes_in_use"),

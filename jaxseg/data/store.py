@@ -1,11 +1,14 @@
 """Prepared slices in a temporary file: decoded once, and read back at the speed of the disk cache."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from io import BufferedIOBase
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -30,16 +33,19 @@ class _Stored:
 
     offset: int
     shape: tuple[int, ...]
-    dtype: np.dtype
+    dtype: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class _Sample:
+@dataclass(frozen=True, slots=True)
+class _Slice:
     image: _Stored
     classes: _Stored | None
-    corner: tuple[int, ...]
-    anchors: np.ndarray | None  # flat indices of some foreground pixels
-    present: tuple[int, ...]  # the slice's classes besides the background
+    corners: tuple[tuple[int, ...], ...]  # of its windows
+    anchors: tuple[int, ...]  # flat indices of some foreground pixels
+    present: tuple[int, ...]  # its classes besides the background
+
+
+Index = list[list[_Slice]]  # each record's slices: plain data, with which another process can read the file
 
 
 class SliceStore:
@@ -48,35 +54,39 @@ class SliceStore:
     The file is read, not mapped, so that resident memory does not grow with the data.
     """
 
-    def __init__(self, preprocessing: Preprocessing, labels: LabelMap | None) -> None:
-        self._preprocessing, self._labels = preprocessing, labels
-        self._samples: list[_Sample] = []
+    def __init__(self, file: BufferedIOBase, index: Index, preprocessing: Preprocessing) -> None:
+        self._file, self.index, self._preprocessing = file, index, preprocessing
         self._lock = threading.Lock()
-        self.owners = np.empty(0, int)  # the index of each sample's record
-        self.fixed = True  # whether each sample is the same in every epoch
-        cache_dir().mkdir(parents=True, exist_ok=True)
-        # The system's temporary folder is often in memory. Having no name, the file never outlives us.
-        self._file = tempfile.TemporaryFile(dir=cache_dir())  # noqa: SIM115
+        self._samples = [(one, corner) for slices in index for one in slices for corner in one.corners]
+        # The index of each sample's record.
+        self.owners = np.repeat(np.arange(len(index)), [sum(len(one.corners) for one in slices) for slices in index])
+        # Whether each sample is the same in every epoch.
+        self.fixed = all(max(one.image.shape[:2]) == preprocessing.size for one, _ in self._samples)
 
     @classmethod
-    def build(cls, records: Sequence[Record], preprocessing: Preprocessing, labels: LabelMap | None) -> "SliceStore":
+    def build(
+        cls, records: Sequence[Record], preprocessing: Preprocessing, labels: LabelMap | None, path: Path | None = None
+    ) -> "SliceStore":
+        """Without a `path`, the file has no name and so never outlives us."""
+        folder = path.parent if path else cache_dir()  # the system's temporary folder is often in memory
         try:
             with ExitStack() as on_failure:
-                store = on_failure.enter_context(cls(preprocessing, labels))
+                folder.mkdir(parents=True, exist_ok=True)
+                file = on_failure.enter_context(path.open("w+b") if path else tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+                writer = _Writer(file, preprocessing, labels)
                 with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as pool:
-                    added = [case for run in pool.map(store._add_run, _runs(records, preprocessing)) for case in run]
+                    added = [case for run in pool.map(writer.add_run, _runs(records, preprocessing)) for case in run]
                 refuse(result for result in added if isinstance(result, str))
-                store._file.flush()
+                file.flush()
+                if path:  # for other machines to see
+                    os.fsync(file.fileno())
                 on_failure.pop_all()
         except OSError as error:
             raise JaxsegError(
-                f"Prepared slices cannot be kept in {cache_dir()} ({error.strerror}). "
-                "Free some space, or set JAXSEG_CACHE to another folder."
+                f"Prepared slices cannot be kept in {folder} ({error.strerror}). "
+                + ("Free some space." if path else "Free some space, or set JAXSEG_CACHE to another folder.")
             ) from error
-        store._samples = [sample for samples in added for sample in samples if isinstance(sample, _Sample)]
-        store.owners = np.repeat(np.arange(len(added)), [len(samples) for samples in added])
-        store.fixed = all(max(sample.image.shape[:2]) == preprocessing.size for sample in store._samples)
-        return store
+        return cls(file, [slices for slices in added if not isinstance(slices, str)], preprocessing)
 
     def __len__(self) -> int:
         return len(self._samples)
@@ -84,7 +94,7 @@ class SliceStore:
     @property
     def present(self) -> list[tuple[int, ...]]:
         """The foreground classes in each sample's slice."""
-        return [sample.present for sample in self._samples]
+        return [one.present for one, _ in self._samples]
 
     def __enter__(self) -> Self:
         return self
@@ -96,52 +106,18 @@ class SliceStore:
         self._file.close()
 
     def batch(
-        self, indices: Iterable[int], rng: np.random.Generator | None = None
+        self, indices: Iterable[int], rng: np.random.Generator | None = None, rows: slice = slice(None)
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Images float32 (n, size, size, C) and classes uint8 (n, size, size). `rng` moves patches about."""
-        samples, size = [self._samples[index] for index in indices], self._preprocessing.size
-        images = np.empty((len(samples), size, size, self._preprocessing.channels), np.float32)
-        classes = np.empty(images.shape[:3], np.uint8)
-        for row, sample in enumerate(samples):
-            corner = sample.corner if rng is None or self.fixed else _random_corner(sample, size, rng)
-            images[row] = as_float(self._window(sample.image, *corner))
-            if sample.classes:
-                classes[row] = self._window(sample.classes, *corner)[..., 0]
-        return images, classes if self._labels else None
+        """Images float32 (n, size, size, C) and classes uint8 (n, size, size), if there are any.
 
-    def _add_run(self, records: Sequence[Record]) -> Sequence[list[_Sample] | str]:
-        """Each case's samples, or what is wrong with them."""
-        try:
-            return [self._add(case) for case in stacked(map(self._read, records), self._preprocessing.stack_depth)]
-        except JaxsegError as error:
-            return [str(error)]
-
-    def _read(self, record: Record) -> Case:
-        if self._labels and not record.mask:
-            raise JaxsegError(f"{record.name} has no mask. Add one or remove the case.")
-        return read_case(record if self._labels else replace(record, mask=None))
-
-    def _add(self, case: Case) -> list[_Sample]:
-        tiling, samples = self._preprocessing.tiling(case), []
-        corners = tiling.corners
-        for index, plane in enumerate(self._preprocessing.planes(case)):
-            classes, anchors, present = None, None, []
-            if self._labels and case.mask is not None:
-                encoded = self._labels.encode(case.mask[index], case.record.mask)[..., None]
-                fitted = tiling.fit(encoded, fill=IGNORE, nearest=True)
-                classes = self._append(fitted)
-                anchors = _anchors(fitted, _ANCHORS * len(corners)) if len(corners) > 1 else None
-                present = np.unique(fitted[(fitted > 0) & (fitted != IGNORE)]).tolist()
-            image = self._append(plane)
-            samples += [_Sample(image, classes, corner, anchors, tuple(present)) for corner in corners]
-        return samples
-
-    def _append(self, array: np.ndarray) -> _Stored:
-        contiguous = np.ascontiguousarray(array)
-        with self._lock:
-            offset = self._file.tell()
-            self._file.write(contiguous.data)
-        return _Stored(offset, array.shape, array.dtype)
+        `rng` moves patches about. Only `rows` of the batch are read, and they are the same as in the whole.
+        """
+        samples = [self._samples[index] for index in indices]
+        if rng and not self.fixed:
+            samples = [(one, _random_corner(one, self._preprocessing.size, rng)) for one, _ in samples]
+        images = np.stack([as_float(self._window(one.image, *corner)) for one, corner in samples[rows]])
+        classes = [self._window(one.classes, *corner)[..., 0] for one, corner in samples[rows] if one.classes]
+        return images, np.stack(classes) if classes else None
 
     def _window(self, stored: _Stored, top: int, left: int) -> np.ndarray:
         size, (_, width, channels) = self._preprocessing.size, stored.shape
@@ -153,6 +129,46 @@ class SliceStore:
         return window
 
 
+class _Writer:
+    def __init__(self, file: BufferedIOBase, preprocessing: Preprocessing, labels: LabelMap | None) -> None:
+        self._file, self._preprocessing, self._labels = file, preprocessing, labels
+        self._lock = threading.Lock()
+
+    def add_run(self, records: Sequence[Record]) -> Sequence[list[_Slice] | str]:
+        """Each case's slices, or what is wrong with them."""
+        try:
+            return [self._add(case) for case in stacked(map(self._read, records), self._preprocessing.stack_depth)]
+        except JaxsegError as error:
+            return [str(error)]
+
+    def _read(self, record: Record) -> Case:
+        if self._labels and not record.mask:
+            raise JaxsegError(f"{record.name} has no mask. Add one or remove the case.")
+        return read_case(record if self._labels else replace(record, mask=None))
+
+    def _add(self, case: Case) -> list[_Slice]:
+        tiling, slices = self._preprocessing.tiling(case), []
+        corners = tuple(tiling.corners)
+        for index, plane in enumerate(self._preprocessing.planes(case)):
+            classes, anchors, present = None, [], []
+            if self._labels and case.mask is not None:
+                encoded = self._labels.encode(case.mask[index], case.record.mask)[..., None]
+                fitted = tiling.fit(encoded, fill=IGNORE, nearest=True)
+                classes, found = self._append(fitted), np.flatnonzero((fitted > 0) & (fitted != IGNORE))
+                if len(corners) > 1 and found.size:
+                    anchors = found[:: -(-len(found) // (_ANCHORS * len(corners)))].tolist()
+                present = np.unique(fitted.ravel()[found]).tolist()
+            slices.append(_Slice(self._append(plane), classes, corners, tuple(anchors), tuple(present)))
+        return slices
+
+    def _append(self, array: np.ndarray) -> _Stored:
+        contiguous = np.ascontiguousarray(array)
+        with self._lock:
+            offset = self._file.tell()
+            self._file.write(contiguous.data)
+        return _Stored(offset, array.shape, array.dtype.str)
+
+
 def _runs(records: Sequence[Record], preprocessing: Preprocessing) -> list[list[Record]]:
     """The records that one thread must read together."""
     if not preprocessing.stack_depth:
@@ -160,15 +176,10 @@ def _runs(records: Sequence[Record], preprocessing: Preprocessing) -> list[list[
     return [list(run) for run in numbered_runs(records, lambda record: record)]
 
 
-def _anchors(classes: np.ndarray, count: int) -> np.ndarray | None:
-    found = np.flatnonzero((classes > 0) & (classes != IGNORE))
-    return found[:: -(-len(found) // count)].copy() if len(found) else None
-
-
-def _random_corner(sample: _Sample, size: int, rng: np.random.Generator) -> tuple[int, ...]:
+def _random_corner(one: _Slice, size: int, rng: np.random.Generator) -> tuple[int, ...]:
     """A patch around a random pixel, so that the edges of a slice are seen as often as its middle."""
-    shape = np.array(sample.image.shape[:2])
+    shape = np.array(one.image.shape[:2])
     pixel = rng.integers(shape)
-    if sample.anchors is not None and rng.random() < _FOREGROUND_SHARE:
-        pixel = np.array(divmod(rng.choice(sample.anchors), shape[1]))
+    if one.anchors and rng.random() < _FOREGROUND_SHARE:
+        pixel = np.array(divmod(one.anchors[rng.integers(len(one.anchors))], shape[1]))
     return tuple(np.clip(pixel - rng.integers(size, size=2), 0, shape - size).tolist())

@@ -3,15 +3,17 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxseg import accelerator
 from jaxseg.data.case import Case, Record
 from jaxseg.data.labels import LabelMap
 from jaxseg.data.layouts import find_inputs
@@ -51,6 +53,7 @@ class Task(ABC):
     labels: LabelMap | None = None  # of masks
     class_names: tuple[str, ...] = ()  # of whole images
     members: int = 1  # of an ensemble, whose variables lie under "member1", "member2", ...
+    precision: str = field(default_factory=accelerator.precision, kw_only=True)  # of this process, and not saved
 
     needs_masks: ClassVar[bool] = False
     headline: ClassVar[tuple[str, ...]]  # the scores worth printing
@@ -59,7 +62,7 @@ class Task(ABC):
 
     @cached_property
     def model(self) -> Model:
-        return self.architecture.build()
+        return self.architecture.build(jnp.dtype(self.precision))
 
     @cached_property
     def forward(self) -> Forward:

@@ -49,7 +49,12 @@ def restore(folder: Path, like: State) -> tuple[State, History] | None:
 def _manager(folder: Path) -> Any:
     import orbax.checkpoint as ocp
 
+    folder.mkdir(exist_ok=True)
     options = ocp.CheckpointManagerOptions(
-        max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        max_to_keep=1,
+        enable_async_checkpointing=False,
+        cleanup_tmp_directories=True,
+        create=False,
+        multiprocessing_options=ocp.options.MultiprocessingOptions(active_processes={0}),  # the leader saves alone
     )
     return ocp.CheckpointManager(folder.absolute(), options=options)

@@ -1,10 +1,11 @@
 """Splitting each batch over devices.
 
-XLA spreads one small matrix product badly over a CPU's cores. A share of the batch on each core, as a
-device of its own, keeps every core busy and its data in its own cache.
+A lane is a GPU, or a core of a CPU, in this process or another. XLA spreads one small matrix product badly over
+cores, whereas a share of the batch on each keeps every core busy and its data in its own cache.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxseg import accelerator
 from jaxseg.ops import BATCH_AXIS
 from jaxseg.runtime import compiled
 
@@ -27,33 +29,46 @@ class Lanes:
     def __init__(self, devices: Sequence[Any]) -> None:
         self.devices = list(devices)
         self._mesh = Mesh(np.array(self.devices), (BATCH_AXIS,))
-        self._split = NamedSharding(self._mesh, SPLIT)
+        self._split, self._whole = (NamedSharding(self._mesh, spec) for spec in (SPLIT, WHOLE))
+        self.local = self._split.is_fully_addressable  # whether they all belong to this process
+        if not self.local:  # their first exchange times out if one is late, so it must not follow a long compilation
+            add_up = self.compile(partial(jax.lax.psum, axis_name=BATCH_AXIS), SPLIT, WHOLE)
+            add_up(self.split(np.zeros(len(self._split.addressable_devices), np.float32))).block_until_ready()
 
     @classmethod
     def choose(cls, batch_size: int, size: int, trainable: int) -> "Lanes":
-        devices = jax.local_devices()
-        if devices[0].platform != "cpu" or trainable > _MOST_WEIGHTS_PER_PIXEL * batch_size * size**2:
-            return cls(devices[:1])
-        return cls(devices[: max(n for n in range(1, len(devices) + 1) if batch_size % n == 0)])
+        """As many of each process's devices as can have equal shares of a batch."""
+        groups = [jax.local_devices(index) for index in range(jax.process_count())]
+        share = batch_size // len(groups)
+        heavy = not accelerator.present() and trainable > _MOST_WEIGHTS_PER_PIXEL * share * size**2
+        count = 1 if heavy else max(n for n in range(1, min(map(len, groups)) + 1) if share % n == 0)
+        return cls([device for group in groups for device in group[:count]])
 
     def compile(self, function: Callable[..., Any], inputs: Any, outputs: Any, **options: Any) -> Callable[..., Any]:
         """Run `function` on every lane. `inputs` and `outputs` say which values are SPLIT and which WHOLE."""
         if len(self.devices) > 1:  # summing gradients over one lane would still copy them
             function = jax.shard_map(function, mesh=self._mesh, in_specs=inputs, out_specs=outputs)
+        if not self.local:  # every process gets all the results
+            options["out_shardings"] = self._whole
         return compiled(function, copies=len(self.devices), **options)
 
     def copy(self, tree: Any) -> Any:
         """A copy on every lane, which may be donated."""
-        return jax.device_put(jax.tree.map(jnp.array, tree), NamedSharding(self._mesh, WHOLE))
+        return jax.make_array_from_process_local_data(self._whole, jax.tree.map(np.array, tree))
+
+    def rows(self, batch_size: int) -> slice:
+        """This process's share of a batch."""
+        share = batch_size if self.local else batch_size // jax.process_count()
+        return slice(start := 0 if self.local else share * jax.process_index(), start + share)
 
     def split(self, tree: Any) -> Any:
-        return jax.device_put(tree, self._split)
+        """A whole batch, from each process's `rows` of it."""
+        return jax.make_array_from_process_local_data(self._split, tree)
 
     def unstack(self, batch: Array) -> list[Any]:
         """A split batch's samples. On a CPU they are views, which any lane can read without a copy."""
         shards = [shard.data for shard in batch.addressable_shards]
-        on_cpu = self.devices[0].platform == "cpu"
-        return [sample for shard in shards for sample in (np.asarray(shard) if on_cpu else shard)]
+        return [sample for shard in shards for sample in (shard if accelerator.present() else np.asarray(shard))]
 
     def stack(self, samples: Sequence[Any]) -> Array:
         """Undo `unstack`, each lane gathering its own share."""

@@ -15,9 +15,11 @@ class Samples:
     def __len__(self) -> int:
         return len(self.store)
 
-    def batch(self, indices: np.ndarray, rng: np.random.Generator | None) -> tuple[np.ndarray, np.ndarray]:
-        images, masks = self.store.batch(indices, rng)
-        return images, self.targets[self.store.owners[indices]] if masks is None else masks
+    def batch(
+        self, indices: np.ndarray, rng: np.random.Generator | None, rows: slice = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        images, masks = self.store.batch(indices, rng, rows)
+        return images, self.targets[self.store.owners[indices[rows]]] if masks is None else masks
 
 
 def chances(present: list[tuple[int, ...]], foreground: float) -> np.ndarray:

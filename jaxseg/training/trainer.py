@@ -1,5 +1,6 @@
 """Passes over the data: batches in, a changed state and per-sample measures out."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,10 +11,12 @@ import jax
 import numpy as np
 import optax
 
+from jaxseg import accelerator
 from jaxseg.errors import JaxsegError
 from jaxseg.models import Model, Variables
 from jaxseg.models.architecture import count
 from jaxseg.models.base import merge
+from jaxseg.prefetch import ahead
 from jaxseg.training.augment import Augmentation
 from jaxseg.training.feature_cache import FeatureCache, default_budget
 from jaxseg.training.lanes import SPLIT, WHOLE, Lanes
@@ -23,6 +26,8 @@ from jaxseg.training.steps import Batch, Measure, State, train_step, validation_
 Measures = dict[str, np.ndarray]
 
 _STEPS_PER_VALIDATION_BATCH = 8  # at least, where an epoch is a number of steps
+# An accelerator must never wait for the host. A CPU is the host, and gains nothing from more.
+_BATCHES_AHEAD, _STEPS_AHEAD = 4, 16
 
 
 class DivergedError(JaxsegError):
@@ -67,7 +72,7 @@ class Trainer:
         self._step = lanes.compile(step, (WHOLE, WHOLE, SPLIT, WHOLE), (WHOLE, SPLIT), donate_argnums=0)
         self._validate = lanes.compile(partial(validation_step, model, measure), (WHOLE, SPLIT), SPLIT)
         self.cache = None
-        if model.encoders_frozen and not augment:
+        if model.encoders_frozen and not augment and lanes.local:
             samples = len(self._val_order) + len(train) * train.store.fixed
             budget = default_budget() if cache_bytes is None else cache_bytes
             self.cache = FeatureCache(model, self._frozen, lanes, image, samples, budget)
@@ -79,6 +84,10 @@ class Trainer:
     @property
     def steps_done(self) -> int:
         return int(optax.tree.get(self.state.optimiser, "count"))
+
+    @property
+    def devices(self) -> list[Any]:
+        return self._lanes.devices
 
     def restore(self, state: State) -> None:
         self.state = self._lanes.copy(state)
@@ -105,26 +114,30 @@ class Trainer:
                 self.state, measures = self._step(self.state, self._frozen, batch, np.float32(rate))
                 yield measures
 
-        measures = _collect(steps(), len(order))
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(self.state.variables))):
-            raise DivergedError("The weights turned NaN")
-        return measures
+        return _collect(steps(), len(order))
 
     def validate(self) -> Measures:
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(self.state.variables))):
+            raise DivergedError("The weights turned NaN")
         variables, batches = self.variables, self._batches(self._val, self._val_order, None)
         return _collect((self._validate(variables, batch) for batch in batches), len(self._val_order))
 
     def _batches(self, samples: Samples, order: np.ndarray, rng: np.random.Generator | None) -> Iterator[Batch]:
         """Full batches only, so that one program serves all: the last is filled from the first."""
-        for indices in np.resize(order, (-(-len(order) // self._batch_size), self._batch_size)):
-            seeds = rng.integers(2**32, size=len(indices), dtype=np.uint32) if rng and self._augments else None
-            images, targets, seeds = self._lanes.split((*samples.batch(indices, rng), seeds))
+        rows = self._lanes.rows(self._batch_size)
+
+        def read(indices: np.ndarray) -> tuple[np.ndarray, Any]:
+            seeds = rng.integers(2**32, size=len(indices), dtype=np.uint32)[rows] if rng and self._augments else None
+            return indices, self._lanes.split((*samples.batch(indices, rng, rows), seeds))
+
+        batches = map(read, np.resize(order, (-(-len(order) // self._batch_size), self._batch_size)))
+        for indices, (images, targets, seeds) in ahead(batches, _BATCHES_AHEAD) if accelerator.present() else batches:
             keys = [(samples, index) for index in indices.tolist()] if rng is None or samples.store.fixed else None
             yield Batch(images, targets, self.cache.features(keys, images) if self.cache else None, seeds)
 
 
 def _collect(steps: Iterator[Any], samples: int) -> Measures:
-    """Fetch each step's measures while the next one runs, and drop those of the filling."""
+    """Fetch each step's measures while later ones run, and drop those of the filling."""
     fetched: list[Measures] = []
 
     def fetch(measures: Any) -> None:
@@ -132,9 +145,11 @@ def _collect(steps: Iterator[Any], samples: int) -> Measures:
         if not np.isfinite(fetched[-1]["loss"]).all():
             raise DivergedError("The loss turned NaN")
 
-    running = next(steps)
-    for following in steps:
-        fetch(running)
-        running = following
-    fetch(running)
+    running: deque[Any] = deque()
+    for measures in steps:
+        running.append(jax.copy_to_host_async(measures))
+        if len(running) > (_STEPS_AHEAD if accelerator.present() else 1):
+            fetch(running.popleft())
+    for measures in running:
+        fetch(measures)
     return {key: np.concatenate([step[key] for step in fetched])[:samples] for key in fetched[0]}

@@ -1,6 +1,7 @@
 """A trained model as a file for other runtimes."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -24,7 +25,7 @@ def export(run: str | Path, *, out: str | Path, format: Format | None = None, ov
     if chosen not in get_args(Format):
         unclear = JaxsegError(f"The name {path} does not say which format. Add --format onnx or --format stablehlo.")
         raise unknown("format", chosen, get_args(Format)) if format else unclear
-    task = model_file.load(run)
+    task = replace(model_file.load(run), precision="float32")
     if path.is_dir() or (path.exists() and path.samefile(model_file.locate(run))):
         raise JaxsegError(f"{path} is a folder or the model itself. Give --out a new file, such as model.{chosen}.")
     taken = [file for file in (path, beside) if file.exists() and not overwrite]

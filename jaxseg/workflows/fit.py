@@ -6,63 +6,39 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
+import jax
 import numpy as np
-import optax
 
+from jaxseg import accelerator
 from jaxseg.config import Config
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.store import SliceStore
 from jaxseg.files import write_csv
-from jaxseg.tasks import Segmentation, Task
-from jaxseg.tasks.decision import AXES
+from jaxseg.tasks import Task
 from jaxseg.training import checkpoints, losses
-from jaxseg.training.augment import Augmentation
 from jaxseg.training.samples import Samples
 from jaxseg.training.schedule import Schedule
 from jaxseg.training.trainer import DivergedError, Measures, Trainer
+from jaxseg.workflows import team
 from jaxseg.workflows.console import epoch_line, progress, say
 from jaxseg.workflows.run_folder import CHECKPOINTS, HISTORY, Run, record_settings
 from jaxseg.workflows.saving import save_epoch
 from jaxseg.workflows.selection import best_epoch, out_of_patience
+from jaxseg.workflows.trainers import make_trainer
 
 
 def fit(run: Run, config: Config, task: Task, dataset: Dataset) -> float:
     """Train to the end, from the checkpoint if there is one. Returns the seconds from the first step to the last."""
-    with ExitStack() as stores:
-        parts = [dataset.part("train"), dataset.part("val")]
-        train, val = (
-            Samples(
-                stores.enter_context(SliceStore.build(part, task.preprocessing, task.labels)),
-                task.targets(part),
-            )
-            for part in parts
-        )
-        return _run_epochs(run, config, task, make_trainer(config, task, train, val))
+    with ExitStack() as stack:
+        shared = stack.enter_context(team.shared_folder(run))
 
+        def samples(part: str) -> Samples:
+            records = dataset.part(part)
+            store = SliceStore.build(records, task.preprocessing, task.labels, shared and shared / part)
+            return Samples(stack.enter_context(store), task.targets(records))
 
-def make_trainer(config: Config, task: Task, train: Samples, val: Samples) -> Trainer:
-    assert config.learning_rate is not None and config.batch_size is not None
-    if isinstance(task, Segmentation) and config.loss:
-        task = replace(task, loss=config.loss)
-    augment = Augmentation(
-        config.crop,
-        flips=tuple(map(AXES.index, config.flips or ())),
-        fixed=tuple(index for index, rule in enumerate(task.preprocessing.scalings) if rule.kind in ("ct", "window")),
-    )
-    return Trainer(
-        task.model,
-        task.variables,
-        task.measure,
-        optax.adam(config.learning_rate, config.beta1, config.beta2, config.epsilon),
-        train,
-        val,
-        batch_size=config.batch_size,
-        seed=config.seed,
-        epoch_steps=config.epoch_steps,
-        foreground=config.foreground,
-        augment=augment.scaled(config.augment) if config.augment else None,
-        cache_bytes=None if config.cache_gb is None else config.cache_gb * 1e9,
-    )
+        arguments = config, task, samples("train"), samples("val")
+        return _run_epochs(run, config, task, team.begin(shared, *arguments) if shared else make_trainer(*arguments))
 
 
 def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> float:
@@ -72,6 +48,9 @@ def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> float
         trainer.restore(state)
         write_csv(run.folder / HISTORY, history)
         say(f"Resuming after epoch {len(history)}.")
+    if accelerator.present() or jax.process_count() > 1:
+        used, kind = len(trainer.devices), trainer.devices[0].device_kind
+        say(f"Training in {task.precision} on {used} of {jax.device_count()} devices ({kind}).")
     if trainer.cache:
         say(f"Caching {trainer.cache.share:.0%} of the frozen features, in {trainer.cache.bytes / 1e9:.1f} GB.")
     schedule, per_epoch = _schedule(config, trainer), trainer.steps_per_epoch

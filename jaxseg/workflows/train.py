@@ -2,9 +2,13 @@
 
 import shlex
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
+
+from jaxseg import accelerator, processes
 from jaxseg.config import Config, starting_point
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.fingerprint import Fingerprint
@@ -13,13 +17,15 @@ from jaxseg.errors import JaxsegError
 from jaxseg.runtime import tune_process
 from jaxseg.tasks import model_file
 from jaxseg.training import checkpoints
-from jaxseg.workflows import plan, run_folder
+from jaxseg.workflows import plan, run_folder, team
 from jaxseg.workflows.console import say
 from jaxseg.workflows.finish import finish, finish_folds
 from jaxseg.workflows.fit import fit
 from jaxseg.workflows.prepare import new_task, read_data, resolve
 from jaxseg.workflows.run_folder import CHECKPOINTS, METRICS, Run
 from jaxseg.workflows.saving import settle
+
+_LESS_MEMORY = "Lower --cache-gb if features are cached. Otherwise, start anew with a lower --batch-size or --size."
 
 
 def train(config: Config | str | Path | None = None, **settings: Any) -> Run:
@@ -32,7 +38,17 @@ def train(config: Config | str | Path | None = None, **settings: Any) -> Run:
     tune_process()
     if not isinstance(config, Config):
         config = starting_point(config, settings.get("out"), settings.get("resume", False))
-    config = resolve(config.overridden(**settings))
+    config = config.overridden(**settings)
+    if config.coordinator:
+        processes.join(config.coordinator, config.processes, config.process_id)
+    with accelerator.explaining_memory(_LESS_MEMORY):
+        return team.together(partial(_lead, config))
+
+
+def _lead(config: Config) -> Run:
+    config = resolve(config)
+    if (config.batch_size or 0) % (count := jax.process_count()):
+        raise JaxsegError(f"{count} processes cannot share batches of {config.batch_size}. Give another --batch-size.")
     run = Run(Path(str(config.out)))
     with run_folder.locked(run.folder):
         if not (config.resume and run.started):
@@ -75,7 +91,7 @@ def _train(run: Run, config: Config, dataset: Dataset, found: Fingerprint | None
         raise KeyboardInterrupt(how) from None
     except OSError as error:
         raise JaxsegError(f"{run.folder} cannot be written: {error}\nFinished epochs are kept. {how}") from error
-    except JaxsegError:
+    except Exception:
         if not _has_progress(run):  # leave the folder free for a corrected command
             run_folder.forget(run)
         raise
@@ -87,7 +103,7 @@ def _train_folds(run: Run, config: Config) -> list[Run]:
     for number in range(1, (config.folds or 0) + 1):
         say(f"\nFold {number} of {config.folds}")
         out = run.folder / f"fold{number}"
-        folds.append(train(replace(config, fold=number, out=out, resume=Run(out).started)))
+        folds.append(_lead(replace(config, fold=number, out=out, resume=Run(out).started)))
         config = replace(config, steps=folds[0].config.steps)
         run_folder.record_settings(run, config)
     return folds

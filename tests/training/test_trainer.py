@@ -5,6 +5,7 @@ import numpy as np
 import optax
 import pytest
 
+from jaxseg import accelerator
 from jaxseg.data.dataset import open_dataset
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.store import SliceStore
@@ -15,26 +16,6 @@ from jaxseg.training.samples import Samples
 from jaxseg.training.trainer import Trainer
 from tests.arrays import assert_close, random_like
 from tests.tiny import patients
-
-pytestmark = pytest.mark.usefixtures("tiny")
-
-
-@pytest.fixture
-def trainer(tmp_path):
-    dataset, preprocessing = open_dataset(patients(tmp_path), masks=True), Preprocessing(16)
-
-    def make(frozen, **options):
-        architecture = Architecture.of("unet_tiny", size=16, frozen=frozen)
-        task = Segmentation(architecture, random_like(architecture.shapes()), preprocessing, dataset.labels)
-        return Trainer(task.model, task.variables, task.measure, optax.sgd(0.1), train, val, batch_size=4, **options)
-
-    with ExitStack() as stores:
-        train, val = (
-            Samples(stores.enter_context(SliceStore.build(records, preprocessing, dataset.labels)), np.zeros(0))
-            for records in (dataset.part("train")[:-2], dataset.part("val"))
-        )
-        yield make
-
 
 def two_epochs(trainer):
     measures = [(trainer.train(epoch), trainer.validate()) for epoch in (1, 2)]
@@ -68,10 +49,21 @@ def test_frozen_stages_stay_bit_identical_and_have_no_optimiser_state(trainer):
 
 
 def test_two_lanes_train_as_one_does(trainer, monkeypatch):
-    assert len(Lanes.choose(4, 16, 5_000).devices) == 2
+    monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices("cpu")))
     two = two_epochs(trainer(0))
     monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices()[:1]))
     assert_close(two, two_epochs(trainer(0)), 2e-3)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "batch", "weights", "lanes"),
+    [(False, 8, 10, 4), (False, 6, 10, 3), (False, 8, 10**9, 1), (True, 8, 10**9, 4), (True, 5, 10, 1)],
+)
+def test_lanes_share_a_batch_equally(monkeypatch, gpu, batch, weights, lanes):
+    monkeypatch.setattr(jax, "local_devices", lambda _: list("abcd"))
+    monkeypatch.setattr(accelerator, "present", lambda: gpu)
+    monkeypatch.setattr(Lanes, "__init__", lambda self, devices: setattr(self, "devices", devices))
+    assert len(Lanes.choose(batch, 16, weights).devices) == lanes
 
 
 def test_the_state_is_donated(trainer):

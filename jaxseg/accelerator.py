@@ -1,0 +1,38 @@
+"""What is done differently where JAX has a GPU."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import jax
+
+from jaxseg.errors import JaxsegError, unknown
+
+_PRECISIONS = ("float32", "bfloat16")
+_FIRST_WITH_BFLOAT16 = 8.0  # NVIDIA's compute capability. Older cards emulate it, slowly
+
+
+def present() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def precision() -> str:
+    """The dtype of a network's computation. Its parameters, statistics and loss are float32 regardless."""
+    if chosen := os.environ.get("JAXSEG_PRECISION"):
+        if chosen not in _PRECISIONS:
+            raise unknown("JAXSEG_PRECISION", chosen, _PRECISIONS)
+        return chosen
+    device = jax.local_devices()[0]
+    too_old = "cuda" in device.client.platform_version and float(device.compute_capability) < _FIRST_WITH_BFLOAT16
+    return "bfloat16" if present() and not too_old else "float32"
+
+
+@contextmanager
+def explaining_memory(remedy: str) -> Iterator[None]:
+    """Turn running out of memory, on the device or the host, into an error that says what to do."""
+    try:
+        yield
+    except (MemoryError, ValueError, jax.errors.JaxRuntimeError) as error:
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
+            raise JaxsegError(f"Out of memory. {remedy}") from error
+        raise

@@ -1,0 +1,149 @@
+"""Training in several processes.
+
+The leader does all that a lone process would, and writes every output. It leaves the model and the prepared slices
+in the run folder. The others read their rows of each batch from there, and take each step with it.
+"""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from itertools import islice, repeat
+from pathlib import Path
+from typing import Literal
+
+import jax
+import numpy as np
+from jax.experimental.multihost_utils import broadcast_one_to_all
+from msgspec import Struct
+
+from jaxseg.config import Config
+from jaxseg.data.store import Index, SliceStore
+from jaxseg.errors import JaxsegError
+from jaxseg.processes import broadcast
+from jaxseg.tasks import Task, model_file
+from jaxseg.training.samples import Samples
+from jaxseg.training.steps import State
+from jaxseg.training.trainer import DivergedError, Measures, Trainer
+from jaxseg.workflows.run_folder import Run
+from jaxseg.workflows.trainers import make_trainer
+
+_RATES_AT_ONCE = 16  # the leader's clock sets them, and passing them on makes the hosts wait
+
+
+class _Begin(Struct, tag=True):
+    folder: str
+    precision: str
+    parts: dict[str, tuple[Index, list[list[float]]]]  # each one's slices and targets
+
+
+class _Call(Struct, tag=True):
+    method: Literal["restore", "compile", "train", "validate"]
+    epoch: int = 0
+
+
+class _End(Struct, tag=True):
+    folder: str = ""
+    error: str | None = None
+
+
+_Order = _Begin | _Call | _End
+
+
+class _Leader(Trainer):
+    """Has the followers make each call too."""
+
+    def restore(self, state: State) -> None:
+        broadcast(_Call("restore"), _Order)
+        super().restore(broadcast_one_to_all(state))
+
+    def compile(self) -> None:
+        broadcast(_Call("compile"), _Order)
+        super().compile()
+
+    def train(self, epoch: int, rates: Iterable[float] | None = None) -> Measures:
+        broadcast(_Call("train", epoch), _Order)
+        return super().train(epoch, _shared(repeat(1.0) if rates is None else iter(rates)))
+
+    def validate(self) -> Measures:
+        broadcast(_Call("validate"), _Order)
+        return super().validate()
+
+
+def together(lead: Callable[[], Run]) -> Run:
+    """Make the run, or in any process but the first help the one that does."""
+    if jax.process_count() == 1:
+        return lead()
+    if jax.process_index():
+        return _follow()
+    try:
+        run = lead()
+    except JaxsegError as error:  # after any other, the followers may be in a step. They end when this process does
+        broadcast(_End(error=str(error)), _Order)
+        raise
+    broadcast(_End(str(run.folder.absolute())), _Order)
+    return run
+
+
+@contextmanager
+def shared_folder(run: Run) -> Iterator[Path | None]:
+    """Where the leader leaves what the followers read, if there are any. What a killed job left goes too."""
+    folder = run.folder.absolute() / ".shared"
+    try:
+        yield folder if jax.process_count() > 1 else None
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def begin(folder: Path, config: Config, task: Task, train: Samples, val: Samples) -> Trainer:
+    """A trainer in every process. The slices lie in `folder`, under the names of their parts."""
+    model_file.write(folder / model_file.NAME, task)
+    parts = {name: (part.store.index, part.targets.tolist()) for name, part in (("train", train), ("val", val))}
+    broadcast(_Begin(str(folder), task.precision, parts), _Order)
+    return make_trainer(config, task, train, val, _Leader)
+
+
+def _follow() -> Run:
+    with ExitStack() as stores:
+        while not isinstance(order := broadcast(None, _Order), _End):
+            if isinstance(order, _Begin):
+                stores.close()
+                trainer = _trainer(order, stores)
+                continue
+            with suppress(DivergedError):  # the leader meets it at the same step, and explains it
+                _obey(trainer, order)
+    if order.error:
+        raise JaxsegError(order.error)
+    return Run(Path(order.folder))
+
+
+def _trainer(order: _Begin, stores: ExitStack) -> Trainer:
+    if not (folder := Path(order.folder)).is_dir():
+        raise JaxsegError(f"Process {jax.process_index()} cannot see {folder.parent}. Put --out on a shared disk.")
+    task = replace(model_file.load(folder), precision=order.precision)
+    train, val = (
+        Samples(
+            stores.enter_context(SliceStore((folder / name).open("rb"), index, task.preprocessing)),
+            np.array(targets, np.float32),
+        )
+        for name, (index, targets) in order.parts.items()
+    )
+    return make_trainer(Run(folder.parent).config, task, train, val)
+
+
+def _obey(trainer: Trainer, call: _Call) -> None:
+    match call.method:
+        case "restore":
+            trainer.restore(broadcast_one_to_all(jax.device_get(trainer.state)))
+        case "compile":
+            trainer.compile()
+        case "train":
+            trainer.train(call.epoch, _shared(iter(())))
+        case "validate":
+            trainer.validate()
+
+
+def _shared(rates: Iterator[float]) -> Iterator[float]:
+    """The leader's rates, in every process."""
+    while some := broadcast(list(islice(rates, _RATES_AT_ONCE)), list[float]):
+        yield from some

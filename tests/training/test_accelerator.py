@@ -1,0 +1,96 @@
+"""The choices made for a GPU. Without one, they are forced on the CPU."""
+
+import threading
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import jaxseg
+from jaxseg import accelerator
+from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.models import Architecture
+from jaxseg.tasks import Segmentation
+from jaxseg.tasks.forward import Forward
+from jaxseg.training.augment import Augmentation
+from jaxseg.training.steps import Batch, State, train_step
+from jaxseg.training.trainer import Trainer
+from tests.arrays import assert_close, normal, random_like
+from tests.tiny import QUICK, patients, scan
+
+pytestmark = pytest.mark.usefixtures("tiny")
+
+
+@pytest.fixture
+def forced(monkeypatch):
+    monkeypatch.setattr(accelerator, "present", lambda: True)
+    monkeypatch.delenv("JAXSEG_PRECISION")
+
+
+def test_a_run_learns_in_bfloat16_and_stores_and_exports_float32(forced, tmp_path, capsys):
+    run = jaxseg.train(model="unet_tiny", data=patients(tmp_path / "data"), out=tmp_path / "run", **QUICK | {"epochs": 6})
+    assert "Training in bfloat16" in capsys.readouterr().err and run.metrics["test"]["dice"] > 0.7
+    model, (image, mask) = jaxseg.load(run), scan(1000)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(model.variables)} == {"float32"}
+    assert (model.predict(image) == mask).mean() > 0.9
+    exported = jax.export.deserialize(bytearray(jaxseg.export(run, out=tmp_path / "model.stablehlo").read_bytes()))
+    assert "bf16" not in exported.mlir_module()
+
+
+def test_reading_ahead_and_the_cache_on_the_device_change_no_result(trainer, monkeypatch):
+    def three_epochs(present):
+        monkeypatch.setattr(accelerator, "present", lambda: present)
+        one = trainer("all", cache_bytes=1e9)
+        return [one.train(epoch) for epoch in (1, 2, 3)], one
+
+    (expected, _), (found, one) = three_epochs(False), three_epochs(True)
+    jax.tree.map(np.testing.assert_array_equal, found, expected)
+    kept = [sample for level in one.cache._kept.values() for sample in level.values()]
+    assert kept and all(isinstance(sample, jax.Array) for sample in kept)
+
+
+def test_the_host_neither_reads_nor_waits_between_steps(forced, trainer, monkeypatch):
+    one, events, fetch = trainer(0, epoch_steps=20), [], jax.device_get
+    step, read = one._step, one._train.store.batch
+    monkeypatch.setattr(one, "_step", lambda *arguments: events.append("step") or step(*arguments))
+    monkeypatch.setattr(jax, "device_get", lambda tree: events.append("wait") or fetch(tree))
+    readers = set()
+    monkeypatch.setattr(one._train.store, "batch", lambda *a: readers.add(threading.current_thread()) or read(*a))
+    one.train(1)
+    assert events[:17] == ["step"] * 17 and events.count("wait") == 20
+    assert readers and threading.current_thread() not in readers
+
+
+@pytest.mark.parametrize("name", ["unet_light", "unet_vgg16", "unet_1x4"])
+def test_the_step_lowers_for_cuda_with_native_bfloat16_convolutions(forced, name):
+    architecture, optimiser = Architecture.of(name, size=32), optax.adam(1e-3)
+    task = Segmentation(architecture, architecture.shapes(), Preprocessing(32))
+    learning, frozen = task.model.partition(task.variables)
+    state = State(learning, jax.eval_shape(optimiser.init, learning["params"]))
+    batch = Batch(normal(2, 32, 32, architecture.channels), np.zeros((2, 32, 32), np.uint8), None, np.arange(2))
+    step = jax.jit(lambda *arguments: train_step(task.model, task.measure, optimiser, Augmentation(), *arguments))
+    text = jax.export.export(step, platforms=["cuda"])(state, frozen, batch, np.float32(1)).mlir_module()
+    convolutions = [line for line in text.splitlines() if "stablehlo.convolution" in line]
+    assert len(convolutions) > 20 and all("bf16" in line and "xf32" not in line for line in convolutions)
+    assert "callback" not in text and "optimization_barrier" not in text
+
+
+def test_chunks_suit_the_number_and_size_of_images(forced):
+    forward = Forward(lambda _, images: images + 1, {})
+    for shape in [(3, 8, 8, 1), (40, 8, 8, 1), (1, 8, 8, 1), (5, 1024, 1024, 1)]:
+        assert_close(forward(normal(*shape)), normal(*shape) + 1)
+    assert list(forward._programs) == [(4, 8, 8, 1), (16, 8, 8, 1), (2, 1024, 1024, 1)]
+
+
+def test_running_out_of_memory_says_what_to_lower_and_frees_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "train", lambda *_: jax.numpy.zeros((2**25, 2**25)).block_until_ready())
+    with pytest.raises(jaxseg.JaxsegError, match=r"Out of memory.*--batch-size"):
+        jaxseg.train(model="unet_tiny", data=patients(tmp_path / "data"), out=tmp_path / "run", **QUICK)
+    assert not (tmp_path / "run/config.toml").exists()
+
+
+def test_a_wrong_precision_is_explained(monkeypatch):
+    monkeypatch.setenv("JAXSEG_PRECISION", "float16")
+    with pytest.raises(jaxseg.JaxsegError, match="JAXSEG_PRECISION"):
+        accelerator.precision()
