@@ -78,9 +78,11 @@ class Config(SplitOptions, _Essentials):
     """How many leading encoder stages do not learn."""
     learning_rate: float | None = None
     """Adam's step size."""
+    encoder_rate: float | None = None
+    """The share of the learning rate that the encoder's kernels get."""
     beta1: float = 0.9
     """Adam's decay of the gradient's mean."""
-    beta2: float = 0.999
+    beta2: float | None = None
     """Adam's decay of the gradient's square."""
     epsilon: float = 1e-8
     """Adam's guard against division by zero."""
@@ -146,7 +148,7 @@ class Config(SplitOptions, _Essentials):
             + outside("size", 1, _LARGEST_SIZE + 1, f"1 to {_LARGEST_SIZE}, and --patches for larger images")
             + outside("seed split_seed", 0, 2**32, "a whole number from 0 to 2^32 - 1")
             + outside("frozen warmup stack_depth tolerance cache_gb", 0, math.inf, "0 or more")
-            + outside("minutes learning_rate epsilon", math.ulp(0), math.inf, "a positive number")
+            + outside("minutes learning_rate encoder_rate epsilon", math.ulp(0), math.inf, "a positive number")
             + outside("beta1 beta2", 0, 1, "at least 0 and less than 1")
         )
 

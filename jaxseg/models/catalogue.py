@@ -32,7 +32,7 @@ class Entry:
     top: Callable[..., nn.Module]  # the decoder or head
     recipe: Mapping[str, Any] = field(repr=False)  # defaults of `jaxseg.Config`
     channels: int = 3
-    planned: bool = False  # whether the data and the time allowed overrule the recipe's size
+    planned: bool = False  # whether the data and the time allowed overrule the recipe's size and frozen stages
 
 
 _PAPER_A = {
@@ -40,6 +40,7 @@ _PAPER_A = {
     "epochs": 100,
     "batch_size": 4,
     "learning_rate": 1e-4,
+    "beta2": 0.999,
     "weights": "none",
     "frozen": 0,
 }
@@ -49,7 +50,8 @@ _LIGHT = {
     "size": 128,
     "minutes": 5.0,
     "batch_size": 8,
-    "learning_rate": 2e-3,
+    "learning_rate": 5e-3,
+    "beta2": 0.97,
     "weights": "imagenet",
     "frozen": 0,
     "warmup": 50,

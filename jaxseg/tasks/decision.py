@@ -52,7 +52,11 @@ class Decision:
         return [
             *([f"Predictions are averaged with those of the {mirrors} mirror image."] if mirrors else []),
             f"The threshold is {self.threshold:g}.",
-            *([f"Of label {names}, pieces under half the size of the largest are removed in {where}."] if names else []),
+            *(
+                [f"Of label {names}, pieces under half the size of the largest are removed in {where}."]
+                if names
+                else []
+            ),
         ]
 
 

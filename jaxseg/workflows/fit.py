@@ -77,7 +77,7 @@ def _run_epochs(run: Run, config: Config, task: Task, trainer: Trainer) -> float
                 kept = f"{run.folder} keeps epoch {epoch - 1}" if history else "no epoch had finished"
                 raise DivergedError(
                     f"{error} in epoch {epoch}; {kept}. Start a new run with a lower --learning-rate"
-                    + (" or a --beta2 nearer 1." if config.beta2 < config.beta1**2 else ".")
+                    + (" or a --beta2 nearer 1." if (config.beta2 or 0) < config.beta1**2 else ".")
                 ) from None
             row = {"epoch": epoch, "seconds": round(last - began, 3)}
             history.append(row | {f"{part}_{key}": figures[part][key] for key in figures["val"] for part in figures})

@@ -23,6 +23,8 @@ _ACCELERATOR_CORES = 64  # what a GPU is taken to be worth
 _THICKNESS_IN_CROP, _LEAST_THICKNESS = 0.1, 4  # what a structure should span: a share of the crop, and pixels
 _LEAST_SIZE, _LARGEST_SIZE, _PATCH_SIZE, _STRIDE = 128, 512, 256, 16
 _EPOCHS, _SHORTEST_EPOCH = 10, 50  # in steps: a pass over a small set is too few to learn anything
+# Pretrained weights move slowly. A short run does better to leave the first stages alone, and take more steps.
+_ENCODER_RATE, _FROZEN, _LONG_RUN_MINUTES = 0.2, 2, 15
 _NARROWEST_WINDOW = 400  # Hounsfield units: enough to show what surrounds a uniform organ
 
 
@@ -41,7 +43,7 @@ def plan(config: Config, dataset: Dataset, found: Fingerprint) -> Config:
     if config.per_scan or "largest" in (config.tune or ()):
         chosen["stack_depth"] = 2 * found.stack_depth
     if entry(config.model).planned:
-        chosen |= _input(config, dataset, found)
+        chosen |= _input(config, dataset, found) | _fine_tuning(config, found)
         slices = sum(summary.shape[0] for summary in _training(dataset))
         if config.minutes:
             chosen["epoch_steps"] = _epoch_steps(config.minutes * _power())
@@ -58,6 +60,7 @@ def describe(config: Config) -> str:
         f"{length or f'{config.epochs} epochs'} at {config.size}² pixels": True,
         "in patches": config.patches,
         f"batches of {config.batch_size}" + f" crops of {config.crop}²" * bool(config.crop): True,
+        f"{config.frozen} encoder stages frozen": config.frozen,
         f"{' and '.join(config.flips or ['no'])} flips": config.augment,
         "a CT window of level {:g} and width {:g}".format(*config.window or (0, 0)): config.window,
         "numbered slices joined into scans": config.stack_depth,
@@ -79,6 +82,14 @@ def _input(config: Config, dataset: Dataset, found: Fingerprint) -> dict[str, An
         size = earlier.size
         chosen |= {"size": size, "patches": earlier.patches, "spacing": earlier.spacing}
     return chosen | {"crop": min(crop, config.size or size) if config.augment else None}
+
+
+def _fine_tuning(config: Config, found: Fingerprint) -> dict[str, Any]:
+    if config.weights == "none":
+        return {"frozen": 0}
+    short = (config.minutes or 0) * _power() < _LONG_RUN_MINUTES
+    mixed = found.values.shape[1] > 3  # a stem made for RGB must learn to tell more channels apart
+    return {"frozen": _FROZEN if short and not mixed else 0, "encoder_rate": _ENCODER_RATE}
 
 
 def _training(dataset: Dataset) -> list[CaseSummary]:

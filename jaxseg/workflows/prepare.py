@@ -53,7 +53,7 @@ def resolve(config: Config) -> Config:
 def _recipe(model: str, data: str) -> dict[str, Any]:
     named = entry(model)
     if named.planned:
-        return {**named.recipe, "size": None, **(_DEMO_PLANNED_RECIPE if data == DEMO else {})}
+        return {**named.recipe, "size": None, "frozen": None, **(_DEMO_PLANNED_RECIPE if data == DEMO else {})}
     demo = _DEMO_RECIPE | (_DEMO_SEGMENTATION_RECIPE if named.task == "segmentation" else {})
     return {**named.recipe, **(demo if data == DEMO else {})}
 

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import optax
+from flax.traverse_util import path_aware_map
 
 from jaxseg.config import Config
+from jaxseg.models import Model, Variables
 from jaxseg.tasks import Segmentation, Task
 from jaxseg.tasks.decision import AXES
 from jaxseg.training.augment import Augmentation
@@ -13,7 +15,7 @@ from jaxseg.training.trainer import Trainer
 
 
 def make_trainer(config: Config, task: Task, train: Samples, val: Samples, kind: type[Trainer] = Trainer) -> Trainer:
-    assert config.learning_rate is not None and config.batch_size is not None
+    assert config.batch_size is not None
     if isinstance(task, Segmentation) and config.loss:
         task = replace(task, loss=config.loss)
     augment = Augmentation(
@@ -25,7 +27,7 @@ def make_trainer(config: Config, task: Task, train: Samples, val: Samples, kind:
         task.model,
         task.variables,
         task.measure,
-        optax.adam(config.learning_rate, config.beta1, config.beta2, config.epsilon),
+        optimiser(config, task.model),
         train,
         val,
         batch_size=config.batch_size,
@@ -35,3 +37,15 @@ def make_trainer(config: Config, task: Task, train: Samples, val: Samples, kind:
         augment=augment.scaled(config.augment) if config.augment else None,
         cache_bytes=None if config.cache_gb is None else config.cache_gb * 1e9,
     )
+
+
+def optimiser(config: Config, model: Model) -> optax.GradientTransformation:
+    assert config.learning_rate is not None and config.beta2 is not None
+    adam = optax.adam(config.learning_rate, config.beta1, config.beta2, config.epsilon)
+
+    def encoder_kernels(params: Variables) -> Variables:
+        return path_aware_map(lambda path, value: path[0] in model.encoders and value.ndim > 1, params)
+
+    if config.encoder_rate is None:
+        return adam
+    return optax.chain(adam, optax.masked(optax.scale(config.encoder_rate), encoder_kernels))

@@ -1,6 +1,5 @@
 from contextlib import ExitStack
 
-import jax
 import numpy as np
 import optax
 import pytest
@@ -10,11 +9,11 @@ from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.store import SliceStore
 from jaxseg.models import Architecture
 from jaxseg.tasks import Segmentation
-from jaxseg.training.lanes import Lanes
 from jaxseg.training.samples import Samples
 from jaxseg.training.trainer import Trainer
-from tests.arrays import assert_close, random_like
+from tests.arrays import random_like
 from tests.tiny import patients
+
 
 @pytest.fixture
 def trainer(tiny, tmp_path):

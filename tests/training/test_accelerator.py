@@ -16,7 +16,7 @@ from jaxseg.tasks.forward import Forward
 from jaxseg.training.augment import Augmentation
 from jaxseg.training.steps import Batch, State, train_step
 from jaxseg.training.trainer import Trainer
-from tests.arrays import assert_close, normal, random_like
+from tests.arrays import assert_close, normal
 from tests.tiny import QUICK, patients, scan
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -29,7 +29,9 @@ def forced(monkeypatch):
 
 
 def test_a_run_learns_in_bfloat16_and_stores_and_exports_float32(forced, tmp_path, capsys):
-    run = jaxseg.train(model="unet_tiny", data=patients(tmp_path / "data"), out=tmp_path / "run", **QUICK | {"epochs": 6})
+    run = jaxseg.train(
+        model="unet_tiny", data=patients(tmp_path / "data"), out=tmp_path / "run", **QUICK | {"epochs": 6}
+    )
     assert "Training in bfloat16" in capsys.readouterr().err and run.metrics["test"]["dice"] > 0.7
     model, (image, mask) = jaxseg.load(run), scan(1000)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(model.variables)} == {"float32"}

@@ -1,21 +1,11 @@
-from contextlib import ExitStack
-
 import jax
 import numpy as np
-import optax
 import pytest
 
 from jaxseg import accelerator
-from jaxseg.data.dataset import open_dataset
-from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.data.store import SliceStore
-from jaxseg.models import Architecture
-from jaxseg.tasks import Segmentation
 from jaxseg.training.lanes import Lanes
-from jaxseg.training.samples import Samples
-from jaxseg.training.trainer import Trainer
-from tests.arrays import assert_close, random_like
-from tests.tiny import patients
+from tests.arrays import assert_close
+
 
 def two_epochs(trainer):
     measures = [(trainer.train(epoch), trainer.validate()) for epoch in (1, 2)]

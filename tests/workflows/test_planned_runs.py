@@ -3,9 +3,11 @@
 import shutil
 from dataclasses import replace
 
+import jax
 import nibabel
 import numpy as np
 import pytest
+from flax.traverse_util import flatten_dict
 from PIL import Image
 
 import jaxseg
@@ -18,6 +20,7 @@ from jaxseg.tasks.tuning import THRESHOLDS, tune
 from jaxseg.workflows import fit, plan
 from jaxseg.workflows.prepare import new_task, read_data, resolve
 from jaxseg.workflows.run_folder import Run
+from jaxseg.workflows.trainers import optimiser
 from tests.tiny import QUICK, patients, save, stack, stacks
 
 RECIPE = {"model": "unet_tiny", "size": 32, "crop": 16, "learning_rate": 2e-2, "augment": 0.5, "warmup": 3}
@@ -36,7 +39,7 @@ def run(tiny, data, tmp_path_factory):
 
 
 def planned(data, **settings):
-    config = resolve(Config(data=data, weights="none", **settings))
+    config = resolve(Config(data=data, **{"weights": "none"} | settings))
     dataset = read_data(config)
     return plan.plan(config, dataset, plan.look(config, dataset)), dataset
 
@@ -59,6 +62,25 @@ def test_sided_labels_are_not_flipped_and_the_users_settings_stand(tmp_path):
         None,
         None,
     )
+
+
+def test_only_a_short_run_from_pretrained_weights_freezes_stages(data, monkeypatch):
+    def chosen(**settings):
+        config, _ = planned(data, **settings)
+        return config.frozen, config.encoder_rate
+
+    monkeypatch.setattr(plan, "cores", lambda: 2)
+    assert chosen(weights="imagenet") == (2, 0.2)
+    assert chosen(weights="imagenet", minutes=30) == chosen(weights="imagenet", frozen=0) == (0, 0.2)
+    assert chosen() == (0, None)
+
+
+def test_the_encoder_rate_slows_only_the_encoders_kernels(tiny):
+    model, variables = jaxseg.init_model("unet_tiny")
+    adam = optimiser(Config(learning_rate=1, beta2=0.9, encoder_rate=0.25), model)
+    ones = jax.tree.map(np.ones_like, variables["params"])
+    for path, update in flatten_dict(adam.update(ones, adam.init(ones), ones)[0]).items():
+        np.testing.assert_allclose(update, -0.25 if (path[0], path[-1]) == ("encoder", "kernel") else -1, 1e-4)
 
 
 def test_ct_keeps_its_units_and_thin_structures_get_more_pixels(tmp_path):
