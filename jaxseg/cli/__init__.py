@@ -47,9 +47,9 @@ def _parse(arguments: list[str]) -> Any:
         return lambda: print(f"jaxseg {jaxseg.__version__}")
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
-    defaults: dict[str, Any] = {"default": Train(**vars(_saved_settings(flags)))} if name == "train" else {}
-    style = (tyro.conf.FlagCreatePairsOff,)
-    return tyro.cli(COMMANDS[name], prog=f"jaxseg {name}", args=flags, config=style, **defaults)
+    if name == "train":  # a saved setting may be on, so each switch comes with its opposite
+        return tyro.cli(Train, prog="jaxseg train", args=flags, default=Train(**vars(_saved_settings(flags))))
+    return tyro.cli(COMMANDS[name], prog=f"jaxseg {name}", args=flags, config=(tyro.conf.FlagCreatePairsOff,))
 
 
 def _saved_settings(flags: list[str]) -> Config:

@@ -53,7 +53,7 @@ class Decision:
             *([f"Predictions are averaged with those of the {mirrors} mirror image."] if mirrors else []),
             f"The threshold is {self.threshold:g}.",
             *(
-                [f"Of label {names}, pieces under half the size of the largest are removed in {where}."]
+                [f"Of label {names}, pieces under half the largest's size are removed in {where}."]
                 if names
                 else []
             ),

@@ -76,7 +76,7 @@ def _input(config: Config, dataset: Dataset, found: Fingerprint) -> dict[str, An
     size = max(_STRIDE * math.ceil(min(wanted, native) / _STRIDE), _LEAST_SIZE)
     patches = size > 2 * _LARGEST_SIZE and not config.size
     size = _PATCH_SIZE if patches or config.patches or config.spacing else min(size, _LARGEST_SIZE)
-    chosen = {"size": size, "patches": patches, "window": _window(dataset, found)}
+    chosen: dict[str, Any] = {"size": size, "patches": patches, "window": _window(dataset, found)}
     if source := earlier_run(config):  # its weights know structures at its own scale
         earlier = model_file.load(source).preprocessing
         size = earlier.size

@@ -43,7 +43,7 @@ def optimiser(config: Config, model: Model) -> optax.GradientTransformation:
     assert config.learning_rate is not None and config.beta2 is not None
     adam = optax.adam(config.learning_rate, config.beta1, config.beta2, config.epsilon)
 
-    def encoder_kernels(params: Variables) -> Variables:
+    def encoder_kernels(params: Variables) -> optax.Params:
         return path_aware_map(lambda path, value: path[0] in model.encoders and value.ndim > 1, params)
 
     if config.encoder_rate is None:

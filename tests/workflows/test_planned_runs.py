@@ -3,7 +3,6 @@
 import shutil
 from dataclasses import replace
 
-import jax
 import nibabel
 import numpy as np
 import pytest
@@ -55,13 +54,8 @@ def test_sided_labels_are_not_flipped_and_the_users_settings_stand(tmp_path):
     config, _ = planned(patients(tmp_path, values=(2, 4)))
     assert (config.flips, config.stack_depth, config.minutes, config.window) == ((), 0, 5, None)
     config, _ = planned(tmp_path, flips=("vertical",), size=64, epochs=2)
-    assert (config.flips, config.size, config.crop, config.minutes, config.epoch_steps) == (
-        ("vertical",),
-        64,
-        64,
-        None,
-        None,
-    )
+    assert (config.flips, config.size, config.crop, config.minutes) == (("vertical",), 64, 64, None)
+    assert config.epoch_steps == 50
 
 
 def test_only_a_short_run_from_pretrained_weights_freezes_stages(data, monkeypatch):
@@ -76,9 +70,8 @@ def test_only_a_short_run_from_pretrained_weights_freezes_stages(data, monkeypat
 
 
 def test_the_encoder_rate_slows_only_the_encoders_kernels(tiny):
-    model, variables = jaxseg.init_model("unet_tiny")
-    adam = optimiser(Config(learning_rate=1, beta2=0.9, encoder_rate=0.25), model)
-    ones = jax.tree.map(np.ones_like, variables["params"])
+    adam = optimiser(Config(learning_rate=1, beta2=0.9, encoder_rate=0.25), jaxseg.create_model("unet_tiny"))
+    ones = {part: {"kernel": np.ones((2, 2)), "bias": np.ones(2)} for part in ("encoder", "decoder")}
     for path, update in flatten_dict(adam.update(ones, adam.init(ones), ones)[0]).items():
         np.testing.assert_allclose(update, -0.25 if (path[0], path[-1]) == ("encoder", "kernel") else -1, 1e-4)
 

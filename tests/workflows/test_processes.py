@@ -50,7 +50,9 @@ def launch(devices, data, out, **settings):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": os.environ | environment}
         running.append(subprocess.Popen([sys.executable, "-c", MAIN, "train", *words], **options))
     try:
-        said = [process.communicate(timeout=200) for process in running]
+        said = [running[0].communicate(timeout=120)]
+        print(*said[0])  # in case the other is left waiting
+        said.append(running[1].communicate(timeout=10))
     finally:
         for process in running:
             process.kill()
