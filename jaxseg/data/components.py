@@ -2,7 +2,8 @@
 
 import numpy as np
 
-RIVAL = 0.5  # a piece this near the largest in size may well be the lesion, and losing that costs the whole patient
+RIVAL = 0.5  # a piece this near the heaviest may well be the lesion, and losing that costs the whole patient
+POWER = 4
 
 
 def pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -19,14 +20,30 @@ def pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return numbers, np.bincount(numbers)
 
 
-def strays(mask: np.ndarray) -> np.ndarray:
-    """The pixels of `mask` in pieces smaller than `RIVAL` times its largest.
+def certainty(probabilities: np.ndarray) -> np.ndarray:
+    """The log-odds of the likeliest foreground class of (..., K), from 0 to 12, as uint8 in twentieths.
 
-    >>> strays(np.array([[1, 1, 1, 0, 1, 0, 1, 1]], bool)).nonzero()[1].tolist()
-    [4]
+    >>> certainty(np.array([[0.2], [0.9], [1.0]])).tolist()
+    [0, 44, 240]
+    """
+    top = probabilities[..., 1:].max(-1) if probabilities.shape[-1] > 1 else probabilities[..., 0]
+    found, likely = np.zeros(top.shape, np.uint8), top > 0.5
+    found[likely] = np.rint(20 * np.log(top[likely] / (1 - top[likely]).clip(min=1e-9)).clip(max=12))
+    return found
+
+
+def strays(mask: np.ndarray, certainties: np.ndarray) -> np.ndarray:
+    """The pixels of `mask` in pieces that weigh less than `RIVAL` times the heaviest.
+
+    A pixel weighs its certainty to the `POWER`, since a false alarm may be larger than the lesion, but is less sure.
+
+    >>> mask = np.array([[1, 1, 1, 0, 1, 0, 1, 1]], bool)
+    >>> [strays(mask, np.array([sure])).nonzero()[1].tolist() for sure in ([9] * 8, [3] * 4 + [9] * 4)]
+    [[4], [0, 1, 2]]
     """
     found = np.zeros_like(mask)
     numbers, sizes = pieces(mask)
     if len(sizes) > 1:
-        found[mask] = sizes[numbers] < RIVAL * sizes.max()
+        weights = np.bincount(numbers, certainties[mask].astype(float) ** POWER)
+        found[mask] = weights[numbers] < RIVAL * weights.max()
     return found

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 import jaxseg
+from jaxseg.data.components import POWER, RIVAL
 from jaxseg.data.intensity import BODY, Scaling
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.tasks import Classification, Segmentation, Task
@@ -29,6 +30,11 @@ _SCALINGS = {
         "{high}", f"high is low + (m - low) / {BODY}, where m is the mean of the sample's values above its mean."
     ),
 }
+_CLEAN_UP = (
+    "Pixels that touch at a corner are connected. With p a pixel's largest foreground probability, it weighs "
+    f"round(20 * clip(log(p / (1 - p)), 0, 12)) ** {POWER}. A piece whose pixels weigh less than {RIVAL} times those "
+    "of its class's heaviest piece becomes class 0."
+)
 
 
 def statement(task: Task) -> dict[str, Any]:
@@ -151,5 +157,5 @@ def _deciding(task: Segmentation) -> list[str]:
         rule,
         *decision.describe(task.labels),
         *["The network averages the mirror images itself."] * bool(decision.flips),
-        *["Pixels that touch at a corner are connected. Removed pieces become class 0."] * bool(decision.largest),
+        *[_CLEAN_UP] * bool(decision.largest),
     ]

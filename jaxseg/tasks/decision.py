@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxseg.data.components import strays
+from jaxseg.data.components import certainty, strays
 from jaxseg.data.labels import LabelMap
-from jaxseg.data.restore import Prediction
+from jaxseg.data.restore import Prediction, classify
 from jaxseg.data.stacks import scans
 
 AXES = ("vertical", "horizontal")
@@ -19,7 +19,9 @@ AXES = ("vertical", "horizontal")
 class Decision:
     flips: tuple[int, ...] = ()  # the image axes, 0 and 1, whose mirrored prediction is averaged in
     threshold: float = 0.5
-    largest: tuple[int, ...] = ()  # the classes of which only the largest piece and its rivals are kept
+    largest: tuple[
+        int, ...
+    ] = ()  # the classes of which only the largest piece, weighed by certainty, and its rivals stay
     in_3d: bool = False  # whether that is the largest of a scan, and not of each slice
 
     def views(self, network: Callable[[Array], Array], images: Array) -> list[Array]:
@@ -28,22 +30,28 @@ class Decision:
         answers = network(jnp.concatenate([jnp.flip(images, axes) for axes in mirrors]))
         return [jnp.flip(part, axes) for part, axes in zip(jnp.split(answers, len(mirrors)), mirrors, strict=True)]
 
+    def choose(self, probabilities: np.ndarray) -> np.ndarray:
+        """The classes of (..., K), stacked with their certainty if `clean` needs it."""
+        classes = classify(probabilities, self.threshold)
+        return np.stack([classes, certainty(probabilities)], -1) if self.largest else classes
+
     def clean(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+        """Finish what `choose` began."""
         if not self.largest:
             yield from predictions
             return
         for scan in scans(predictions, lambda prediction: prediction.case):
-            classes = np.concatenate([prediction.classes for prediction in scan])
-            removed = classes * np.logical_or.reduce([self.strays(classes == index) for index in self.largest])
-            classes -= removed
+            classes, sure = np.moveaxis(np.concatenate([prediction.classes for prediction in scan]), -1, 0)
+            removed = classes * np.logical_or.reduce([self.strays(classes == index, sure) for index in self.largest])
+            classes = classes - removed
             for one, kept, lost in zip(scan, np.split(classes, len(scan)), np.split(removed, len(scan)), strict=True):
                 yield replace(one, classes=kept, removed=lost)
 
-    def strays(self, mask: np.ndarray) -> np.ndarray:
+    def strays(self, mask: np.ndarray, certainties: np.ndarray) -> np.ndarray:
         """What clean-up takes from one class of a scan (D, H, W). One slice of a 3D lesion may show several pieces."""
         if self.in_3d:
-            return strays(mask) if len(mask) > 1 else np.zeros_like(mask)
-        return np.stack([strays(plane) for plane in mask])
+            return strays(mask, certainties) if len(mask) > 1 else np.zeros_like(mask)
+        return np.stack(list(map(strays, mask, certainties)))
 
     def describe(self, labels: LabelMap) -> list[str]:
         mirrors = " and ".join(AXES[axis] for axis in self.flips)
@@ -52,11 +60,7 @@ class Decision:
         return [
             *([f"Predictions are averaged with those of the {mirrors} mirror image."] if mirrors else []),
             f"The threshold is {self.threshold:g}.",
-            *(
-                [f"Of label {names}, pieces under half the largest's size are removed in {where}."]
-                if names
-                else []
-            ),
+            *([f"Small or doubtful pieces of label {names} are removed from {where}."] if names else []),
         ]
 
 

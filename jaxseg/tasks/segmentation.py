@@ -12,7 +12,7 @@ from jax import Array
 from jaxseg.data.case import Case, Record
 from jaxseg.data.labels import LabelMap
 from jaxseg.data.read import read_case
-from jaxseg.data.restore import Prediction, classify, predict_cases
+from jaxseg.data.restore import Prediction, predict_cases
 from jaxseg.data.scans import stem
 from jaxseg.data.write import map_name, measure, output_name, write_map, write_mask
 from jaxseg.evaluation import metrics
@@ -92,7 +92,7 @@ class Segmentation(Task):
             self.forward,
             batch_size=self.forward.batch_size,
             probabilities=probabilities,
-            choose=partial(classify, threshold=self.decision.threshold),
+            choose=self.decision.choose,
         )
         return self.decision.clean(found)
 

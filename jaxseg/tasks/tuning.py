@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxseg.data.case import Record
+from jaxseg.data.components import certainty
 from jaxseg.data.labels import IGNORE
 from jaxseg.data.read import read_case
 from jaxseg.data.restore import classify, predict_cases
@@ -58,7 +59,8 @@ def _count(task: Segmentation, records: Sequence[Record], allowed: Decision, thr
         return jnp.concatenate([views[0], sum(views) / len(views)], -1)
 
     def alternatives(rows: np.ndarray) -> np.ndarray:
-        return np.stack([classify(half, value) for half in np.split(rows, 2, -1) for value in thresholds], -1)
+        halves = np.split(rows, 2, -1)
+        return np.stack([*(classify(half, at) for half in halves for at in thresholds), *map(certainty, halves)], -1)
 
     forward, classes = Forward(plain_and_averaged, task.variables), task.labels.count - 1
     predictions = predict_cases(
@@ -68,13 +70,15 @@ def _count(task: Segmentation, records: Sequence[Record], allowed: Decision, thr
     for scan in scans(predictions, lambda prediction: prediction.case):
         truth = np.concatenate([task.labels.encode(one.case.mask) for one in scan if one.case.mask is not None])
         known = truth != IGNORE
+        sure = [np.concatenate([one.classes[..., half] for one in scan]) for half in (-2, -1)]
         for alternative, row in enumerate(counts[scan[0].case.record.patient]):
             predicted = np.concatenate([one.classes[..., alternative] for one in scan])
             for index in range(1, classes + 1):
                 true, whole = truth == index, predicted == index
-                for cleaned, mask in enumerate(
-                    [whole, whole & ~allowed.strays(whole)] if index in allowed.largest else [whole]
-                ):
+                masks = [whole]
+                if index in allowed.largest:
+                    masks.append(whole & ~allowed.strays(whole, sure[alternative // len(thresholds)]))
+                for cleaned, mask in enumerate(masks):
                     row[index - 1, cleaned] += (
                         np.count_nonzero(mask & true),
                         np.count_nonzero(mask & known) + np.count_nonzero(true),

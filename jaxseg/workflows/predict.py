@@ -58,7 +58,7 @@ def predict(
         write_csv(folder / task.table, earlier + rows)
         say(f"Wrote {len(accepted)} of {len(records)} results to {folder}, listed in {task.table}.")
     if removed := sum(row.get("removed_pixels", 0) for row in rows):
-        say(f"Clean-up removed {removed:,} pixels in small pieces; {task.table} says where.")
+        say(f"Clean-up removed {removed:,} pixels in small or doubtful pieces; {task.table} says where.")
     refuse(problems)
     return rows
 

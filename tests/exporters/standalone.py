@@ -20,9 +20,11 @@ def predict(network, statement, volume, spacing=(1.0, 1.0), stack=False):
     threshold, count = decision["threshold"], probabilities.shape[-1]
     odds = [threshold / (1 - threshold)] + [1] * (count - 1)
     classes = (probabilities[..., 0] > threshold).astype(int) if count == 1 else (probabilities * odds).argmax(-1)
+    p = probabilities[..., min(count - 1, 1) :].max(-1).astype(float).clip(0.5, 1 - 1e-9)
+    weights = np.round(20 * np.log(p / (1 - p)).clip(0, 12)) ** 4
     for index in decision["largest"]:
-        for part in ([classes] if len(classes) > 1 else []) if decision["in_3d"] else classes:
-            keep_largest(part, index)
+        for part in [...] * (len(classes) > 1) if decision["in_3d"] else range(len(classes)):
+            keep_largest(classes[part], weights[part], index)
     return np.array([label["value"] for label in statement["labels"]])[classes], probabilities
 
 
@@ -42,14 +44,14 @@ def scale(channel, rule, thin):
     return ((channel - low) / (high - low)).clip(*rule["clip"]).astype(np.float32)
 
 
-def keep_largest(classes, index):
+def keep_largest(classes, weights, index):
     """Number the pixels, and let each take the highest number beside it until a piece has only one."""
     inside = classes == index
     before, pieces = None, inside * np.arange(1, inside.size + 1).reshape(inside.shape)
     while not np.array_equal(before, pieces):
         around = np.lib.stride_tricks.sliding_window_view(np.pad(pieces, 1), (3,) * inside.ndim)
         before, pieces = pieces, inside * around.max(tuple(range(-inside.ndim, 0)))
-    sizes = np.bincount(pieces[inside], minlength=1)
+    sizes = np.bincount(pieces[inside], weights[inside], minlength=1)
     classes[inside & (2 * sizes[pieces] < sizes.max())] = 0
 
 
