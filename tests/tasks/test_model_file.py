@@ -7,7 +7,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import jaxseg
-from tests.tiny import scan
+from jaxseg.tasks.decision import Decision
+from tests.tiny import scan, stack
 
 pytestmark = pytest.mark.usefixtures("tiny")
 
@@ -19,6 +20,15 @@ def test_a_model_of_format_1_still_predicts():
     model, (image, mask) = jaxseg.load(STORED), scan(1000, (2, 4))
     assert (model.predict(image) == mask).mean() > 0.94
     assert model.predict(np.stack([image, image])[..., None]).shape == (2, *mask.shape)
+
+
+def test_a_model_of_format_2_keeps_its_members_scaling_and_decision():
+    """Two folds trained on tests.tiny.stacks. This file, too, is never made again."""
+    model, (images, masks) = jaxseg.load(STORED.with_name("format_2.safetensors")), stack(1000)
+    assert (model.members, model.preprocessing.stack_depth, model.preprocessing.scalings[0].kind) == (2, 16, "body")
+    assert model.decision == Decision(flips=(1,), threshold=0.4, largest=(1,), in_3d=True)
+    found = model.predict(images[..., None])
+    assert (found & masks).sum() > 0.8 * (found | masks).sum()
 
 
 def test_results_do_not_depend_on_how_images_are_chunked():
