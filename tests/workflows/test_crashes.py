@@ -19,6 +19,7 @@ EPOCHS = 14
 
 
 def start(*arguments):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C, and so would its child
     command = [sys.executable, "-m", "jaxseg.run", *map(str, arguments)]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
 
