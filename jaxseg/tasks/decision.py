@@ -19,9 +19,7 @@ AXES = ("vertical", "horizontal")
 class Decision:
     flips: tuple[int, ...] = ()  # the image axes, 0 and 1, whose mirrored prediction is averaged in
     threshold: float = 0.5
-    largest: tuple[
-        int, ...
-    ] = ()  # the classes of which only the largest piece, weighed by certainty, and its rivals stay
+    largest: tuple[int, ...] = ()  # the classes that lose their `strays`
     in_3d: bool = False  # whether that is the largest of a scan, and not of each slice
 
     def views(self, network: Callable[[Array], Array], images: Array) -> list[Array]:

@@ -58,8 +58,10 @@ class Lanes:
 
     def rows(self, batch_size: int) -> slice:
         """This process's share of a batch."""
-        share = batch_size if self.local else batch_size // jax.process_count()
-        return slice(start := 0 if self.local else share * jax.process_index(), start + share)
+        if self.local:
+            return slice(batch_size)
+        share, index = batch_size // jax.process_count(), jax.process_index()
+        return slice(share * index, share * (index + 1))
 
     def split(self, tree: Any) -> Any:
         """A whole batch, from each process's `rows` of it."""
