@@ -20,11 +20,10 @@ _MOST_CPU_DEVICES = 16
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 1,  # runs as fast as the default, and compiles in two thirds of the time
+    "xla_cpu_copy_insertion_use_region_analysis": True,  # or the weights are copied before they are updated
 }
 # With a copy on every core, each runs one operation at a time, using results while they are in its cache.
 _SIDE_BY_SIDE = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-# Alone, a program overlaps its operations. This lets it do so without copying the weights that it updates.
-_ALONE = {"xla_cpu_copy_insertion_use_region_analysis": True}
 
 
 @cache
@@ -46,7 +45,7 @@ def tune_process() -> None:
 
 def compiled(function: Callable[..., Any], *, copies: int, **options: Any) -> jax.stages.Wrapped:
     """`jax.jit` for a whole program, of which `copies` run at once."""
-    on_cpu = _CPU_OPTIONS | (_SIDE_BY_SIDE if copies > 1 else _ALONE)
+    on_cpu = _CPU_OPTIONS | (_SIDE_BY_SIDE if copies > 1 else {})
     return jax.jit(function, compiler_options=on_cpu if jax.default_backend() == "cpu" else None, **options)
 
 

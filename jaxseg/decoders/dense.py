@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxseg.ops import BatchNorm
+from jaxseg.ops.conv import matmul
 
 
 def fuse(maps: Sequence[Array]) -> Array:
@@ -25,10 +27,11 @@ class ReconstructionHead(nn.Module):
 
     @nn.compact
     def __call__(self, maps: Sequence[Array], *, train: bool = False) -> Array:
+        dense = partial(nn.Dense, dtype=self.dtype, dot_general=lambda x, kernel, *_, **__: matmul(x, kernel))
         x = fuse(maps)
         for index, width in enumerate(self.hidden, start=1):
-            x = nn.relu(nn.Dense(width, dtype=self.dtype, name=f"dense{index}")(x))
-        return nn.Dense(math.prod(self.shape), dtype=self.dtype, name="image")(x).reshape(-1, *self.shape)
+            x = nn.relu(dense(width, name=f"dense{index}")(x))
+        return dense(math.prod(self.shape), name="image")(x).reshape(-1, *self.shape)
 
 
 class ClassHead(nn.Module):

@@ -1,17 +1,17 @@
 """The one convolution that every model uses."""
 
 from contextlib import AbstractContextManager
-from itertools import product
+from functools import reduce
 
 import chex
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxseg.errors import saying
 from jaxseg.ops import direct, primitive
 from jaxseg.ops.resample import upsample
-from jaxseg.ops.windows import Geometry, Padding, interleave
+from jaxseg.ops.windows import Geometry, Padding
 
 _plain = jax.make_user_context(False)
 
@@ -62,15 +62,29 @@ def conv2d_upsampled(x: Array, kernel: Array) -> Array:
     """
     if not _has_fast_forms(x, kernel):
         return conv2d(upsample(x), kernel)
-    geometry = Geometry((2 * x.shape[1], 2 * x.shape[2]), kernel.shape[:2])
-    (top, _), (left, _) = geometry.edges
     taps = conv2d(x, kernel.transpose(2, 0, 1, 3).reshape(1, 1, kernel.shape[2], -1))
-    placed = [
-        (tap, top - i + down, left - j + right)
-        for tap, (i, j) in zip(jnp.split(taps, len(geometry.places), 3), geometry.places, strict=True)
-        for down, right in product(range(2), repeat=2)
-    ]
-    return interleave(placed, 2, geometry.image)
+    return _sum_upsampled(_sum_upsampled(taps, kernel.shape[0], 1), kernel.shape[1], 2)
+
+
+def matmul(x: Array, kernel: Array) -> Array:
+    """`x @ kernel` for (N, C) and (C, K), with a kernel gradient that is several times as fast on a CPU."""
+    if not _has_fast_forms(x, kernel):
+        return x @ kernel
+    return lax.platform_dependent(
+        x, kernel, default=jnp.matmul, cpu=lambda x, kernel: conv2d(x[:, None, None], kernel[None, None])[:, 0, 0]
+    )
+
+
+def _sum_upsampled(taps: Array, size: int, axis: int) -> Array:
+    """Double one axis, summing the `size` taps along it, whose products lie side by side as channels."""
+
+    def shifted(tap: Array, by: int) -> Array:
+        return lax.pad(tap, jnp.zeros((), tap.dtype), [(-by, by, 0) if i == axis else (0, 0, 0) for i in range(4)])
+
+    parts = list(enumerate(jnp.split(taps, size, 3), -((size - 1) // 2)))
+    phases = [reduce(jnp.add, (shifted(tap, (phase + offset) // 2) for offset, tap in parts)) for phase in range(2)]
+    y = jnp.stack(phases, axis + 1)
+    return y.reshape(*y.shape[:axis], -1, *y.shape[axis + 2 :])
 
 
 def _has_fast_forms(*operands: Array) -> bool:

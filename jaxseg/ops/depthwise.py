@@ -1,7 +1,7 @@
 """The convolution of each channel with its own kernel, as sums of shifted copies. XLA's is 20 times slower on a CPU."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxseg.ops.windows import Geometry, spread, windows
 
@@ -12,12 +12,28 @@ def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
 
 
 def input_gradient(cotangent: Array, kernel: Array, geometry: Geometry) -> Array:
+    if geometry.keeps_size:
+        return convolve(cotangent, kernel[::-1, ::-1], geometry)
     return spread([cotangent * tap for tap in _taps(kernel)], geometry)
 
 
 def kernel_gradient(x: Array, cotangent: Array, geometry: Geometry) -> Array:
-    sums = [(window * cotangent).sum((0, 1, 2)) for window in windows(x, geometry)]
-    return jnp.stack(sums).reshape(*geometry.window, 1, -1)
+    """Row by row into sums that stay in the cache, as XLA would store each shifted copy before summing it."""
+    batch, rows, columns, channels = cotangent.shape
+    (height, width), step = geometry.window, geometry.stride
+    x = jnp.pad(x, [(0, 0), *geometry.edges, (0, 0)])
+
+    def add_row(index: Array, sums: list[Array]) -> list[Array]:
+        image, row = lax.div(index, rows), lax.rem(index, rows)
+        seen, below = _rows(x, image, row * step, height), _rows(cotangent, image, row, 1)
+        return [total + seen[:, j::step][:, :columns] * below for j, total in enumerate(sums)]
+
+    sums = lax.fori_loop(0, batch * rows, add_row, [jnp.zeros_like(x, shape=(height, columns, channels))] * width)
+    return jnp.stack(sums, 1).sum(2, keepdims=True)
+
+
+def _rows(x: Array, image: Array, first: Array, count: int) -> Array:
+    return lax.dynamic_slice(x, (image, first, 0, 0), (1, count, *x.shape[2:]), allow_negative_indices=False)[0]
 
 
 def _taps(kernel: Array) -> tuple[Array, ...]:

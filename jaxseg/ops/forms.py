@@ -1,44 +1,70 @@
 """Which form computes a convolution, or one of its gradients, fastest on a CPU. Every threshold is measured."""
 
+from dataclasses import replace
+
+import jax.numpy as jnp
 from jax import Array
 
 from jaxseg.ops import depthwise, direct, shifted, winograd
+from jaxseg.ops.tiles import Tile
 from jaxseg.ops.windows import Geometry
 
 # Below these, Winograd's transforms cost more than its products save.
-_LEAST_WIDTH, _LEAST_GRADIENT_WIDTH = 32, 8
-_LEAST_PIXELS = 256
+_LEAST_WIDTH, _LEAST_GRADIENT_WIDTH = 16, 8
+# Transforming a kernel costs as much as multiplying it with this many tiles.
+_KERNEL_COST, _GRADIENT_COST, _PLAIN_COST = 12, 24, 10
+_BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))
 
 
 def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
-    if geometry.groups > 1:
+    if kernel.shape[2] == 1:
         return depthwise.convolve(x, kernel, geometry)
-    if geometry.window == (1, 1) and geometry.stride == 1 and geometry.output == geometry.image:
+    if _is_unpadded(geometry):
+        return convolve(x, kernel, _padded(geometry))[:, 1:-1, 1:-1]
+    if min(kernel.shape[2:]) >= _LEAST_WIDTH and (tile := _cheapest_tile(x, geometry, _KERNEL_COST)):
+        return winograd.convolve(x, kernel, tile)
+    if geometry.window == (1, 1) and geometry.keeps_size:
         return x @ kernel[0, 0]
-    if _suits_winograd(x, geometry) and min(kernel.shape[2:]) >= _LEAST_WIDTH:
-        return winograd.convolve(x, kernel)
     return direct.convolve(x, kernel, geometry)
 
 
 def input_gradient(cotangent: Array, kernel: Array, geometry: Geometry) -> Array:
     if geometry.groups > 1:
         return depthwise.input_gradient(cotangent, kernel, geometry)
+    if _is_unpadded(geometry):
+        return input_gradient(jnp.pad(cotangent, _BORDER), kernel, _padded(geometry))
     if geometry.stride == 1 and geometry.window != (1, 1) and min(kernel.shape[2:]) < _LEAST_WIDTH:
         return direct.input_gradient(cotangent, kernel, geometry)
-    if _suits_winograd(cotangent, geometry):
-        return winograd.input_gradient(cotangent, kernel)
+    if tile := _cheapest_tile(cotangent, geometry, _KERNEL_COST):
+        return winograd.input_gradient(cotangent, kernel, tile)
     return shifted.input_gradient(cotangent, kernel, geometry)
 
 
 def kernel_gradient(x: Array, cotangent: Array, geometry: Geometry) -> Array:
     if geometry.groups > 1:
         return depthwise.kernel_gradient(x, cotangent, geometry)
-    if _suits_winograd(x, geometry) and x.shape[3] >= _LEAST_GRADIENT_WIDTH:
-        return winograd.kernel_gradient(x, cotangent)
+    if _is_unpadded(geometry):
+        return kernel_gradient(x, jnp.pad(cotangent, _BORDER), _padded(geometry))
+    if x.shape[3] >= _LEAST_GRADIENT_WIDTH and (tile := _cheapest_tile(x, geometry, _GRADIENT_COST)):
+        return winograd.kernel_gradient(x, cotangent, tile)
     return shifted.kernel_gradient(x, cotangent, geometry)
 
 
-def _suits_winograd(x: Array, geometry: Geometry) -> bool:
-    """A same-padded 3x3 window, on enough pixels to repay transforming the kernel."""
-    same = geometry.window == (3, 3) and geometry.stride == 1 and geometry.edges == [(1, 1)] * 2
-    return same and x.size // x.shape[3] >= _LEAST_PIXELS
+def _is_unpadded(geometry: Geometry) -> bool:
+    """Whether it is a padded 3x3 convolution without its border."""
+    return geometry.window == (3, 3) and geometry.stride == 1 and geometry.edges == [(0, 0)] * 2
+
+
+def _padded(geometry: Geometry) -> Geometry:
+    return replace(geometry, padding=1)
+
+
+def _cheapest_tile(x: Array, geometry: Geometry, kernel_cost: int) -> Tile | None:
+    """For a same-padded 3x3 window, on enough pixels to repay transforming the kernel."""
+    if geometry.window != (3, 3) or not geometry.keeps_size:
+        return None
+    batch, height, width, _ = x.shape
+    costs: dict[Tile | None, int] = {None: 9 * (batch * height * width + _PLAIN_COST)}
+    for tile in map(Tile, (4, 3, 2)):
+        costs[tile] = tile.patch**2 * (batch * tile.count(height) * tile.count(width) + kernel_cost)
+    return min(costs, key=costs.__getitem__)

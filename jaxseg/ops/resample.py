@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxseg.ops.windows import Geometry, windows
+from jaxseg.ops.windows import Geometry, spread, windows
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
@@ -32,7 +32,9 @@ def _max_pool_jvp(
         # Windows that do not overlap are a reshape, which transposes to one pass and not to a scatter.
         places = jnp.arange(size * size, dtype=jnp.int8).reshape(1, 1, size, 1, size, 1)
         return largest, jnp.where(place[:, :, None, :, None] == places, _blocks(tangent, size), 0).sum((2, 4))
-    picked = (jnp.where(place == i, window, 0) for i, window in enumerate(windows(tangent, geometry)))
+    # These are the tangent's windows, in a form whose own transpose inserts no zeros.
+    (seen,) = jax.linear_transpose(partial(spread, geometry=geometry), [largest] * size**2)(tangent)
+    picked = (jnp.where(place == i, window, 0) for i, window in enumerate(seen))
     return largest, reduce(jnp.add, picked)
 
 

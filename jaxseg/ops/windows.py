@@ -33,6 +33,11 @@ class Geometry:
         return tuple((length + sum(edges) - window) // self.stride + 1 for length, window, edges in axes)
 
     @property
+    def keeps_size(self) -> bool:
+        """Whether each output lies at the centre of its window, and each pixel has one."""
+        return self.stride == 1 and self.edges == [((side - 1) / 2,) * 2 for side in self.window]
+
+    @property
     def places(self) -> list[tuple[int, ...]]:
         """In the window, row by row."""
         return list(product(*map(range, self.window)))
@@ -46,22 +51,15 @@ def windows(x: Array, geometry: Geometry, fill: float = 0, axis: int = 1) -> lis
 
 
 def spread(parts: Sequence[Array], geometry: Geometry) -> Array:
-    """The transpose of `windows`: each pixel's sum over the places at which outputs saw it."""
-    (top, _), (left, _) = geometry.edges
-    placed = [(part, i - top, j - left) for part, (i, j) in zip(parts, geometry.places, strict=True)]
-    return interleave(placed, geometry.stride, geometry.image)
+    """The transpose of `windows`: each pixel's sum over the places at which outputs saw it.
 
-
-def interleave(placed: Sequence[tuple[Array, int, int]], step: int, image: tuple[int, ...]) -> Array:
-    """The sum of arrays (N, h, w, C), each laid on every `step`-th pixel of an image from its own (row, column).
-
-    The pixels fall into phases that are summed apart, so no zeros are inserted and added.
+    With a stride, the pixels fall into phases that are summed apart, so no zeros are inserted and added.
     """
-    (first, *_), (height, width) = placed[0], image
+    first, step, (height, width), ((top, _), (left, _)) = parts[0], geometry.stride, geometry.image, geometry.edges
     rows, columns = -(-height // step), -(-width // step)
     phases = [[jnp.zeros_like(first, shape=(len(first), rows, columns, first.shape[3]))] * step for _ in range(step)]
-    for x, row, column in placed:
-        (down, i), (right, j) = divmod(row, step), divmod(column, step)
+    for x, (row, column) in zip(parts, geometry.places, strict=True):
+        (down, i), (right, j) = divmod(row - top, step), divmod(column - left, step)
         edges = [(0, 0, 0), (down, rows - down - x.shape[1], 0), (right, columns - right - x.shape[2], 0), (0, 0, 0)]
         phases[i][j] += lax.pad(x, jnp.zeros((), x.dtype), edges)
     x = jnp.stack([jnp.stack(row, 3) for row in phases], 2)

@@ -12,8 +12,8 @@ from jaxseg.cores import cores
 from jaxseg.models import Variables
 from jaxseg.runtime import compiled
 
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 2, 16
-_MOST_PIXELS = 2**21  # in a chunk
+# The most images and pixels in a chunk. More images share the cost of reading the weights.
+_ON_CPU, _ON_ACCELERATOR = (8, 450_000), (16, 2**21)
 _MOST_THREADS = 8
 _REMEDY = "Free the device of other programs, set JAX_PLATFORMS=cpu, or train with a lower --size and --patches."
 
@@ -26,7 +26,7 @@ class Forward:
     """
 
     def __init__(self, function: Callable[[Variables, Array], Array], variables: Variables) -> None:
-        self._chunk = _ACCELERATOR_CHUNK if accelerator.present() else _CPU_CHUNK
+        self._chunk, self._pixels = _ON_ACCELERATOR if accelerator.present() else _ON_CPU
         self._threads = 2 if accelerator.present() else min(cores(), _MOST_THREADS)
         self._function, self._variables = compiled(function, copies=self._threads), jax.device_put(variables)
         self._programs: dict[tuple[int, ...], Callable[..., Array]] = {}
@@ -38,10 +38,7 @@ class Forward:
 
     @accelerator.explaining_memory(_REMEDY)
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        count, height, width, _ = images.shape
-        shape = (max(min(self._chunk, _MOST_PIXELS // (height * width)), 1), *images.shape[1:])
-        if shape not in self._programs:  # a few images need not pay for a full chunk
-            shape = (min(shape[0], 1 << (count - 1).bit_length()), *shape[1:])
+        count, shape = len(images), self._chunk_shape(*images.shape)
         whole = -(-count // shape[0])
         chunks = (np.resize if count % shape[0] else np.reshape)(images, (whole, *shape))
         if shape not in self._programs:
@@ -49,3 +46,11 @@ class Forward:
         with ThreadPoolExecutor(self._threads) as pool:
             outputs = pool.map(lambda chunk: np.asarray(self._programs[shape](self._variables, chunk)), chunks)
             return np.concatenate(list(outputs))[:count]
+
+    def _chunk_shape(self, count: int, height: int, width: int, channels: int) -> tuple[int, ...]:
+        """A power of two images: few enough to give each core some, unless more are already compiled."""
+        share = count if accelerator.present() else -(-count // self._threads)
+        most = max(min(self._chunk, self._pixels // (height * width)), 1).bit_length() - 1
+        shapes = [(1 << power, height, width, channels) for power in range(most + 1)]
+        enough = shapes[min((share - 1).bit_length(), most) :]
+        return next((shape for shape in enough if shape in self._programs), enough[0])

@@ -19,8 +19,6 @@ from jaxseg.ops import BATCH_AXIS
 from jaxseg.runtime import compiled
 
 SPLIT, WHOLE = PartitionSpec(BATCH_AXIS), PartitionSpec()
-# Every lane repeats the optimiser's work. Past this many weights per pixel of a batch, that costs more.
-_MOST_WEIGHTS_PER_PIXEL = 300
 
 _stack = jax.jit(jnp.stack)
 
@@ -36,12 +34,11 @@ class Lanes:
             add_up(self.split(np.zeros(len(self._split.addressable_devices), np.float32))).block_until_ready()
 
     @classmethod
-    def choose(cls, batch_size: int, size: int, trainable: int) -> "Lanes":
+    def choose(cls, batch_size: int) -> "Lanes":
         """As many of each process's devices as can have equal shares of a batch."""
         groups = [jax.local_devices(index) for index in range(jax.process_count())]
         share = batch_size // len(groups)
-        heavy = not accelerator.present() and trainable > _MOST_WEIGHTS_PER_PIXEL * share * size**2
-        count = 1 if heavy else max(n for n in range(1, min(map(len, groups)) + 1) if share % n == 0)
+        count = max(n for n in range(1, min(map(len, groups)) + 1) if share % n == 0)
         return cls([device for group in groups for device in group[:count]])
 
     def compile(self, function: Callable[..., Any], inputs: Any, outputs: Any, **options: Any) -> Callable[..., Any]:
@@ -52,9 +49,14 @@ class Lanes:
             options["out_shardings"] = self._whole
         return compiled(function, copies=len(self.devices), **options)
 
-    def copy(self, tree: Any) -> Any:
-        """A copy on every lane, which may be donated."""
-        return jax.make_array_from_process_local_data(self._whole, jax.tree.map(np.array, tree))
+    def copy(self, tree: Any, specs: Any = WHOLE) -> Any:
+        """A copy on the lanes, which may be donated."""
+        shardings = jax.tree.map(partial(NamedSharding, self._mesh), specs)
+        return jax.make_array_from_process_local_data(shardings, jax.tree.map(np.array, tree))
+
+    def gather(self, tree: Any) -> Any:
+        """All of it on every lane."""
+        return jax.device_put(tree, self._whole)
 
     def rows(self, batch_size: int) -> slice:
         """This process's share of a batch."""

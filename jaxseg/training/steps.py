@@ -12,6 +12,7 @@ from jaxseg.models.base import Features, merge
 from jaxseg.ops.norm import batch_axes
 from jaxseg.training.augment import Augmentation
 from jaxseg.training.losses import total
+from jaxseg.training.split_layers import SplitLayers
 
 
 class Batch(NamedTuple):
@@ -37,6 +38,7 @@ def train_step(
     measure: Measure,
     optimiser: optax.GradientTransformation,
     augment: Augmentation | None,
+    split: SplitLayers,
     state: State,
     frozen: Variables,
     batch: Batch,
@@ -50,9 +52,10 @@ def train_step(
 
     def objective(params: Variables) -> tuple[Array, tuple[Variables, dict[str, Array]]]:
         variables = merge(frozen, state.variables | {"params": params})
-        logits, changed = model.apply(
-            variables, batch.images, train=True, features=batch.features, mutable=["batch_stats"]
-        )
+        with split.applied():
+            logits, changed = model.apply(
+                variables, batch.images, train=True, features=batch.features, mutable=["batch_stats"]
+            )
         measures = measure(logits, batch)
         sums = jax.lax.psum({name: values.sum(0) for name, values in measures.items()}, batch_axes())
         return total(sums), (model.partition(changed)[0], measures)

@@ -14,13 +14,13 @@ import optax
 from jaxseg import accelerator
 from jaxseg.errors import JaxsegError
 from jaxseg.models import Model, Variables
-from jaxseg.models.architecture import count
 from jaxseg.models.base import merge
 from jaxseg.prefetch import ahead
 from jaxseg.training.augment import Augmentation
 from jaxseg.training.feature_cache import FeatureCache, default_budget
 from jaxseg.training.lanes import SPLIT, WHOLE, Lanes
 from jaxseg.training.samples import Samples, chances, draw
+from jaxseg.training.split_layers import SplitLayers
 from jaxseg.training.steps import Batch, Measure, State, train_step, validation_step
 
 Measures = dict[str, np.ndarray]
@@ -64,12 +64,16 @@ class Trainer:
 
         learning, frozen = model.partition(variables)
         image, _ = train.batch(np.arange(1), None)
-        side = (augment and augment.crop) or image.shape[1]
-        lanes = self._lanes = Lanes.choose(batch_size, side, count(learning["params"]))
-        self._frozen = lanes.copy(frozen)
-        self.state: State = lanes.copy(State(learning, jax.jit(optimiser.init)(learning["params"])))
-        step = partial(train_step, model, measure, optimiser, augment)
-        self._step = lanes.compile(step, (WHOLE, WHOLE, SPLIT, WHOLE), (WHOLE, SPLIT), donate_argnums=0)
+        lanes, split = Lanes.choose(batch_size), SplitLayers()
+        if lanes.local and len(lanes.devices) > 1 and not accelerator.present():
+            sides = (augment.crop,) * 2 if augment and augment.crop else image.shape[1:3]
+            images = jax.ShapeDtypeStruct((batch_size, *sides, image.shape[3]), np.float32)
+            split = SplitLayers.choose(model, variables, images, len(lanes.devices))
+        state = State(learning, jax.jit(optimiser.init)(learning["params"]))
+        self._lanes, self._frozen, self._specs = lanes, lanes.copy(frozen), split.specs(state)
+        self.restore(state)
+        step = partial(train_step, model, measure, optimiser, augment, split)
+        self._step = lanes.compile(step, (self._specs, WHOLE, SPLIT, WHOLE), (self._specs, SPLIT), donate_argnums=0)
         self._validate = lanes.compile(partial(validation_step, model, measure), (WHOLE, SPLIT), SPLIT)
         self.cache = None
         if model.encoders_frozen and not augment and lanes.local:
@@ -79,7 +83,7 @@ class Trainer:
 
     @property
     def variables(self) -> Variables:
-        return merge(self._frozen, self.state.variables)
+        return merge(self._frozen, self._lanes.gather(self.state.variables))
 
     @property
     def steps_done(self) -> int:
@@ -90,7 +94,7 @@ class Trainer:
         return self._lanes.devices
 
     def restore(self, state: State) -> None:
-        self.state = self._lanes.copy(state)
+        self.state: State = self._lanes.copy(state, self._specs)
 
     def compile(self) -> None:
         """Compile both steps now, side by side, and change nothing."""

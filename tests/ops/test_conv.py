@@ -12,6 +12,8 @@ from jax.sharding import PartitionSpec as P
 
 from jaxseg.errors import JaxsegError
 from jaxseg.ops import Conv, conv2d, depthwise, forms, plain_forms, shifted, upsample, winograd
+from jaxseg.ops.conv import matmul
+from jaxseg.ops.tiles import Tile
 from jaxseg.ops.windows import Geometry
 from tests.arrays import assert_close, normal, random_like
 
@@ -43,14 +45,15 @@ def gradients(form, x, kernel, cotangent, *geometry):
     return jax.jit(both)(x, kernel, cotangent)
 
 
-@settings(max_examples=6, derandomize=True, deadline=None)
+@settings(max_examples=4, derandomize=True, deadline=None)
 @given(st.tuples(st.integers(1, 3), st.integers(1, 70), st.integers(1, 70), st.integers(1, 5), st.integers(1, 5)))
-def test_winograd_matches_at_any_shape(shape):
+@pytest.mark.parametrize("tile", [Tile(2), Tile(3), Tile(4)], ids=str)
+def test_winograd_matches_at_any_shape(tile, shape):
     *pixels, inputs, outputs = shape
     x, kernel, cotangent = normal(*pixels, inputs), normal(3, 3, inputs, outputs), normal(*pixels, outputs)
     y, pull_back = jax.vjp(plain, x, kernel)
-    assert_close(jax.jit(winograd.convolve)(x, kernel), y)
-    assert_close(gradients(winograd, x, kernel, cotangent), pull_back(cotangent))
+    assert_close(jax.jit(winograd.convolve, static_argnums=2)(x, kernel, tile), y)
+    assert_close(gradients(winograd, x, kernel, cotangent, tile), pull_back(cotangent))
 
 
 @settings(max_examples=24, derandomize=True, deadline=None)
@@ -123,6 +126,18 @@ def test_other_settings_match(size, stride, padding, groups):
     fast = gradient(lambda x, k: conv2d(x, k, stride=stride, padding=padding, groups=groups))
     slow = gradient(lambda x, k: plain(x, k, stride, padding, groups))
     assert_close(jax.jit(fast)(X, kernel), jax.jit(slow)(X, kernel))
+
+
+@pytest.mark.parametrize(("channels", "features"), [(1, 16), (3, 8), (16, 16), (40, 2)])
+def test_narrow_layers_match(channels, features):
+    x, kernel = normal(2, 11, 9, channels), normal(3, 3, channels, features) / 10
+    assert_close(jax.jit(gradient(conv2d))(x, kernel), jax.jit(gradient(plain))(x, kernel))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 9])
+def test_a_dense_product_matches(rows):
+    x, kernel = normal(rows, 20), normal(20, 7) / 5
+    assert_close(jax.jit(gradient(matmul))(x, kernel), gradient(jnp.matmul)(x, kernel))
 
 
 def test_bfloat16_loses_only_its_own_rounding():

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxseg import accelerator
+from jaxseg.training import split_layers
 from jaxseg.training.lanes import Lanes
 from tests.arrays import assert_close
 
@@ -38,22 +38,25 @@ def test_frozen_stages_stay_bit_identical_and_have_no_optimiser_state(trainer):
         assert all(jax.tree.leaves(same["stage1"])) and not any(jax.tree.leaves(same["stage2"]))
 
 
-def test_two_lanes_train_as_one_does(trainer, monkeypatch):
+@pytest.mark.parametrize("split", [False, True])
+def test_two_lanes_train_as_one_does(trainer, monkeypatch, split):
     monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices("cpu")))
-    two = two_epochs(trainer(0))
+    if split:
+        monkeypatch.setattr(split_layers, "_LEAST_WEIGHTS", 0)
+        monkeypatch.setattr(split_layers, "_LEAST_WEIGHTS_PER_VALUE", 0)
+    both = trainer(0)
+    two = two_epochs(both)
+    assert split != all(leaf.is_fully_replicated for leaf in jax.tree.leaves(both.state))
+    assert all(leaf.is_fully_replicated for leaf in jax.tree.leaves(both.variables))
     monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices()[:1]))
     assert_close(two, two_epochs(trainer(0)), 2e-3)
 
 
-@pytest.mark.parametrize(
-    ("gpu", "batch", "weights", "lanes"),
-    [(False, 8, 10, 4), (False, 6, 10, 3), (False, 8, 10**9, 1), (True, 8, 10**9, 4), (True, 5, 10, 1)],
-)
-def test_lanes_share_a_batch_equally(monkeypatch, gpu, batch, weights, lanes):
+@pytest.mark.parametrize(("batch", "lanes"), [(8, 4), (6, 3), (5, 1)])
+def test_lanes_share_a_batch_equally(monkeypatch, batch, lanes):
     monkeypatch.setattr(jax, "local_devices", lambda _: list("abcd"))
-    monkeypatch.setattr(accelerator, "present", lambda: gpu)
     monkeypatch.setattr(Lanes, "__init__", lambda self, devices: setattr(self, "devices", devices))
-    assert len(Lanes.choose(batch, 16, weights).devices) == lanes
+    assert len(Lanes.choose(batch).devices) == lanes
 
 
 def test_the_state_is_donated(trainer):
