@@ -8,7 +8,7 @@ REPRESENTATIVE = ("unet_light", "unet_vgg16", "unet_2x4", "dsc")
 _UNTUNED_BATCHES = {"unet_vgg16": (16, 2, 1), "unet_resnet18": (1, 16, 2), "unet_2x4": (2, 1, 16)}
 _UNTUNED_SIZES = ((100, 100), (240, 240), (512, 384))
 
-_GPU_STEPS, _MOST_CPU_STEPS, _PIXELS_A_CALL = 32, 8, 2**20
+_GPU_STEPS, _MOST_CPU_STEPS, _PIXELS_A_CALL = 32, 8, 2**19
 _SLOW = {"dic", "unet_vgg19", "unet_original", "unet_densenet121", "unet_xception"}
 _SLOW |= {"unet_efficientnet_b7", "ae_efficientnet_b7"}
 
@@ -30,5 +30,5 @@ def untuned(gpu: bool) -> list[Job]:
 
 def _steps(model: str, shape: tuple[int, ...], batch: int, gpu: bool) -> int:
     """Enough for a call of a few seconds on two cores."""
-    pixels = _PIXELS_A_CALL // (4 if model in _SLOW else 1)
+    pixels = _PIXELS_A_CALL // (2 if model in _SLOW else 1)
     return _GPU_STEPS if gpu else max(1, min(pixels // (batch * shape[0] * shape[1]), _MOST_CPU_STEPS))

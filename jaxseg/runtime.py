@@ -21,9 +21,8 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_backend_optimization_level": 1,  # runs as fast as the default, and compiles in two thirds of the time
     "xla_cpu_copy_insertion_use_region_analysis": True,  # or the weights are copied before they are updated
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # uses results while they are in the cache
 }
-# With a copy on every core, each runs one operation at a time, using results while they are in its cache.
-_SIDE_BY_SIDE = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 @cache
@@ -43,10 +42,9 @@ def tune_process() -> None:
             jax.config.update("jax_num_cpu_devices", min(cores(), _MOST_CPU_DEVICES))
 
 
-def compiled(function: Callable[..., Any], *, copies: int, **options: Any) -> jax.stages.Wrapped:
-    """`jax.jit` for a whole program, of which `copies` run at once."""
-    on_cpu = _CPU_OPTIONS | (_SIDE_BY_SIDE if copies > 1 else {})
-    return jax.jit(function, compiler_options=on_cpu if jax.default_backend() == "cpu" else None, **options)
+def compiled(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
+    """`jax.jit` for a whole program."""
+    return jax.jit(function, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
 
 
 def _keep_freed_memory() -> None:

@@ -35,8 +35,9 @@ class LateralDecoder(nn.Module):
 
         laterals = []
         for level, (stride, width) in enumerate(zip(self.strides, (32, 64, 128, 256), strict=True), start=1):
-            x = conv(f"lateral{level}", width)(features[stride])
-            x = BatchNorm(epsilon=1e-3, dtype=self.dtype, name=f"norm{level}")(x, train=train)
+            kernel, bias = conv(f"lateral{level}", width).weights(features[stride].shape[-1])
+            x = conv2d(features[stride].astype(self.dtype), kernel)
+            x = BatchNorm(epsilon=1e-3, dtype=self.dtype, name=f"norm{level}")(x, train=train, shift=bias)
             laterals.append(nn.relu(x))
         ups = [conv(f"up{level}", width) for level, width in enumerate((96, 128, 128), start=1)]
         head = conv("head", self.outputs, size=1)
@@ -62,7 +63,7 @@ def _project(laterals: Sequence[Array], ups: Sequence[Conv], matrix: Array) -> A
         lower = _sum_taps(taps)
     else:
         lower = conv2d(below[0], kernel)
-    return own @ matrix[:split] + upsample(lower + bias[None, None, None])
+    return conv2d(own, matrix[None, None, :split]) + upsample(lower + bias[None, None, None])
 
 
 def _sum_taps(taps: Array) -> Array:

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxseg.ops.steering import stored
 from jaxseg.ops.windows import Geometry, spread, windows
 
 
@@ -14,6 +15,7 @@ def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
 def input_gradient(cotangent: Array, kernel: Array, geometry: Geometry) -> Array:
     if geometry.keeps_size:
         return convolve(cotangent, kernel[::-1, ::-1], geometry)
+    cotangent = stored(cotangent)
     return spread([cotangent * tap for tap in _taps(kernel)], geometry)
 
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxseg.ops.steering import stored
 from jaxseg.ops.windows import Geometry, spread, windows
 
 
@@ -25,13 +26,15 @@ def _max_pool_jvp(
 ) -> tuple[Array, Array]:
     (x,), (tangent,) = primals, tangents
     largest, geometry = max_pool(x, size, stride, padding), Geometry(x.shape[1:3], (size, size), stride, padding)
-    place = jnp.zeros_like(largest, jnp.int8)
+    place = jnp.zeros_like(largest, jnp.float32)  # compared twice as fast as an integer
     for index, window in reversed(list(enumerate(windows(x, geometry, -jnp.inf)))):
         place = jnp.where(window == largest, index, place)
     if size == stride and not padding:
         # Windows that do not overlap are a reshape, which transposes to one pass and not to a scatter.
-        places = jnp.arange(size * size, dtype=jnp.int8).reshape(1, 1, size, 1, size, 1)
+        places = jnp.arange(size * size, dtype=jnp.float32).reshape(1, 1, size, 1, size, 1)
         return largest, jnp.where(place[:, :, None, :, None] == places, _blocks(tangent, size), 0).sum((2, 4))
+    # Left to fuse, the search would be repeated for each window that a pixel lies in.
+    place = stored(place)
     # These are the tangent's windows, in a form whose own transpose inserts no zeros.
     (seen,) = jax.linear_transpose(partial(spread, geometry=geometry), [largest] * size**2)(tangent)
     picked = (jnp.where(place == i, window, 0) for i, window in enumerate(seen))

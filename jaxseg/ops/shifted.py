@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jaxseg.ops.matrices import transposed, transposed_product
+from jaxseg.ops.steering import transposed, transposed_product
 from jaxseg.ops.windows import Geometry, spread, windows
 
 _LEAST_WIDTH = 8  # for copies of whole pixels to be vectorised

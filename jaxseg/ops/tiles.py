@@ -52,9 +52,9 @@ class Tile:
         return mix(matrix, [line.get(mode="fill", fill_value=0, wrap_negative_indices=False) for line in lines], 0)
 
     def mix_columns(self, matrix: np.ndarray, x: Array) -> Array:
-        """Finish what `mix_rows` began: (places, tiles, C)."""
+        """Finish what `mix_rows` began, for some rows of the patch: (places, tiles, C)."""
         x = mix(matrix, [self._column(x, j) for j in self._offsets(matrix)], axis=1)
-        return x.reshape(self.patch**2, -1, x.shape[-1])
+        return x.reshape(len(x) * self.patch, -1, x.shape[-1])
 
     @property
     def _points(self) -> np.ndarray:

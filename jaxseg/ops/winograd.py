@@ -1,7 +1,8 @@
 """The 3x3 convolution and its gradients as a matrix product for each place of a transformed tile.
 
-Tiles of 4x4 need a quarter of the direct form's multiplications. The transformed operands are larger, though,
-so a large map goes through in strips of rows, and a wide kernel in blocks of channels, that stay in the cache.
+Tiles of 4x4 need a quarter of the direct form's multiplications. The transformed patches are 2.25 times the input,
+though, so a large map goes through in strips of rows that stay in the processor's cache. A wide layer's transformed
+kernel would not fit there either, so it takes longer strips, one row of the patch at a time.
 """
 
 import math
@@ -11,11 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxseg.ops.matrices import transposed
+from jaxseg.ops.steering import transposed
 from jaxseg.ops.tiles import Tile, mix
 
-_STRIP_PLACES = 36 * 256
-_WIDE, _BLOCK = 256, 64
+_STRIP_TILES, _WIDE = 256, 256
 
 
 def convolve(x: Array, kernel: Array, tile: Tile) -> Array:
@@ -33,26 +33,27 @@ def _apply(x: Array, kernel: Array, tile: Tile, transform: np.ndarray, contract:
     batch, height, width, inputs = x.shape
     outputs = kernel.shape[4 - contract]
     strips, rows = _plan_strips(x, outputs, tile)
-    blocks, block = _plan_blocks(inputs, outputs)
-    whole = _transform(transform, kernel)
+    places = jnp.asarray(np.kron(transform, transform), x.dtype)
+    weights = _transform(places, kernel)
+
+    def along_columns(x: Array, weights: Array) -> Array:
+        y = lax.dot_general(tile.mix_columns(tile.of_input, x), weights, (((2,), (contract,)), ((0,), (0,))))
+        return mix(tile.of_output, jnp.unstack(y.reshape(len(x), tile.patch, batch, rows, -1, outputs), axis=1), 4)
+
+    def patch_row(row: tuple[Array, Array]) -> Array:
+        return along_columns(row[0][None], _transform(row[1], kernel))[0]
 
     def write_strip(strip: Array | int, out: Array) -> Array:
-        patches = tile.mix_columns(tile.of_input, tile.mix_rows(tile.of_input, x, strip * rows, rows))
-
-        def write_block(index: Array | int, out: Array) -> Array:
-            part = lax.dynamic_slice_in_dim(kernel, index * block, block, 4 - contract, allow_negative_indices=False)
-            y = lax.dot_general(
-                patches, whole if blocks == 1 else _transform(transform, part), (((2,), (contract,)), ((0,), (0,)))
-            )
-            y = mix(tile.of_output, jnp.unstack(y.reshape(tile.patch, tile.patch, batch, rows, -1, block), axis=1), 4)
-            y = mix(tile.of_output, jnp.unstack(y), 2).reshape(batch, rows * tile.side, -1, block)[:, :, :width]
-            corner = (0, strip * rows * tile.side, 0, index * block)
-            return lax.dynamic_update_slice(out, y, corner, allow_negative_indices=False)
-
-        return _repeat(blocks, write_block, out)
+        y = tile.mix_rows(tile.of_input, x, strip * rows, rows)
+        if min(inputs, outputs) >= _WIDE:
+            y = lax.map(patch_row, (y, places.reshape(tile.patch, tile.patch, -1)))
+        else:
+            y = along_columns(y, weights)
+        y = mix(tile.of_output, jnp.unstack(y), 2).reshape(batch, rows * tile.side, -1, outputs)[:, :, :width]
+        return lax.dynamic_update_slice_in_dim(out, y, strip * y.shape[1], 1, allow_negative_indices=False)
 
     out = jnp.zeros_like(x, shape=(batch, strips * rows * tile.side, width, outputs))
-    return _repeat(strips, write_strip, out)[:, :height]
+    return _over_strips(strips, write_strip, out)[:, :height]
 
 
 def kernel_gradient(x: Array, cotangent: Array, tile: Tile) -> Array:
@@ -69,30 +70,27 @@ def kernel_gradient(x: Array, cotangent: Array, tile: Tile) -> Array:
         return total + transposed(left) @ right
 
     shape = (outputs, inputs) if swap else (inputs, outputs)
-    total = _repeat(strips, add_strip, jnp.zeros_like(x, shape=(tile.patch**2, *shape)))
-    gradient = _transform(tile.of_kernel.T, total).reshape(3, 3, *shape)
+    total = _over_strips(strips, add_strip, jnp.zeros_like(x, shape=(tile.patch**2, *shape)))
+    places = jnp.asarray(np.kron(tile.of_kernel, tile.of_kernel).T, x.dtype)
+    gradient = _transform(places, total).reshape(3, 3, *shape)
     return gradient.swapaxes(2, 3) if swap else gradient
 
 
 def _plan_strips(x: Array, outputs: int, tile: Tile) -> tuple[int, int]:
     """How many strips, and how many rows of tiles in each. The batch stays whole, so it can be sharded."""
     batch, height, width, inputs = x.shape
-    tiles = _STRIP_PLACES / tile.patch**2 * (6 if min(inputs, outputs) >= _WIDE else 1)
-    strips = math.ceil(tile.count(height) / math.ceil(tiles / (batch * tile.count(width))))
-    return strips, math.ceil(tile.count(height) / strips)
+    tiles = _STRIP_TILES * (tile.patch if min(inputs, outputs) >= _WIDE else 1)
+    total, wanted = tile.count(height), math.ceil(tiles / (batch * tile.count(width)))
+    # Strips that overhang the map waste work, which matters more than their exact size.
+    near = range(math.ceil(min(wanted, total) / 2), min(2 * wanted, total) + 1)
+    rows = min(near, key=lambda rows: (-total % rows, abs(rows - wanted)))
+    return math.ceil(total / rows), rows
 
 
-def _plan_blocks(inputs: int, outputs: int) -> tuple[int, int]:
-    """How many blocks of output channels, and how wide. The last moves back to fit, as a dynamic slice does."""
-    return (math.ceil(outputs / _BLOCK), _BLOCK) if min(inputs, outputs) >= _WIDE else (1, outputs)
+def _over_strips(strips: int, step: Callable[[Array | int, Array], Array], start: Array) -> Array:
+    return step(0, start) if strips == 1 else lax.fori_loop(0, strips, step, start)
 
 
-def _repeat(count: int, step: Callable[[Array | int, Array], Array], start: Array) -> Array:
-    return step(0, start) if count == 1 else lax.fori_loop(0, count, step, start)
-
-
-def _transform(matrix: np.ndarray, kernel: Array) -> Array:
-    """Mix both spatial axes of a kernel (..., C, K) by `matrix`: (places, C, K)."""
-    channels, side = kernel.shape[-2:], matrix.shape[1]
-    kernel = mix(matrix, jnp.unstack(kernel.reshape(side, side, *channels)), 0)
-    return mix(matrix, jnp.unstack(kernel, axis=1), 1).reshape(-1, *channels)
+def _transform(places: Array, kernel: Array) -> Array:
+    """Mix the spatial places of a kernel (..., C, K), as one product: (len(places), C, K)."""
+    return (places @ kernel.reshape(places.shape[1], -1)).reshape(-1, *kernel.shape[-2:])

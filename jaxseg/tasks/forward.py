@@ -28,7 +28,7 @@ class Forward:
     def __init__(self, function: Callable[[Variables, Array], Array], variables: Variables) -> None:
         self._chunk, self._pixels = _ON_ACCELERATOR if accelerator.present() else _ON_CPU
         self._threads = 2 if accelerator.present() else min(cores(), _MOST_THREADS)
-        self._function, self._variables = compiled(function, copies=self._threads), jax.device_put(variables)
+        self._function, self._variables = compiled(function), jax.device_put(variables)
         self._programs: dict[tuple[int, ...], Callable[..., Array]] = {}
 
     @property

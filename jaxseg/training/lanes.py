@@ -47,7 +47,7 @@ class Lanes:
             function = jax.shard_map(function, mesh=self._mesh, in_specs=inputs, out_specs=outputs)
         if not self.local:  # every process gets all the results
             options["out_shardings"] = self._whole
-        return compiled(function, copies=len(self.devices), **options)
+        return compiled(function, **options)
 
     def copy(self, tree: Any, specs: Any = WHOLE) -> Any:
         """A copy on the lanes, which may be donated."""

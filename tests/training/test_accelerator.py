@@ -1,6 +1,7 @@
 """The choices made for a GPU. Without one, they are forced on the CPU."""
 
 import threading
+from functools import partial
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from jaxseg.models import Architecture
 from jaxseg.tasks import Segmentation
 from jaxseg.tasks.forward import Forward
 from jaxseg.training.augment import Augmentation
+from jaxseg.training.split_layers import SplitLayers
 from jaxseg.training.steps import Batch, State, train_step
 from jaxseg.training.trainer import Trainer
 from tests.arrays import assert_close, normal
@@ -71,7 +73,7 @@ def test_the_step_lowers_for_cuda_with_native_bfloat16_convolutions(forced, name
     learning, frozen = task.model.partition(task.variables)
     state = State(learning, jax.eval_shape(optimiser.init, learning["params"]))
     batch = Batch(normal(2, 32, 32, architecture.channels), np.zeros((2, 32, 32), np.uint8), None, np.arange(2))
-    step = jax.jit(lambda *arguments: train_step(task.model, task.measure, optimiser, Augmentation(), *arguments))
+    step = jax.jit(partial(train_step, task.model, task.measure, optimiser, Augmentation(), SplitLayers()))
     text = jax.export.export(step, platforms=["cuda"])(state, frozen, batch, np.float32(1)).mlir_module()
     convolutions = [line for line in text.splitlines() if "stablehlo.convolution" in line]
     assert len(convolutions) > 20 and all("bf16" in line and "xf32" not in line for line in convolutions)
