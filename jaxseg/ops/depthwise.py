@@ -25,17 +25,16 @@ def kernel_gradient(x: Array, cotangent: Array, geometry: Geometry) -> Array:
     (height, width), step = geometry.window, geometry.stride
     x = jnp.pad(x, [(0, 0), *geometry.edges, (0, 0)])
 
-    def add_row(index: Array, sums: list[Array]) -> list[Array]:
-        image, row = lax.div(index, rows), lax.rem(index, rows)
-        seen, below = _rows(x, image, row * step, height), _rows(cotangent, image, row, 1)
-        return [total + seen[:, j::step][:, :columns] * below for j, total in enumerate(sums)]
+    def add_row(row: Array, sums: list[Array]) -> list[Array]:
+        seen, below = _rows(x, row * step, height), _rows(cotangent, row, 1)
+        return [total + seen[:, :, j::step][:, :, :columns] * below for j, total in enumerate(sums)]
 
-    sums = lax.fori_loop(0, batch * rows, add_row, [jnp.zeros_like(x, shape=(height, columns, channels))] * width)
-    return jnp.stack(sums, 1).sum(2, keepdims=True)
+    sums = lax.fori_loop(0, rows, add_row, [jnp.zeros_like(x, shape=(batch, height, columns, channels))] * width)
+    return jnp.stack([total.sum((0, 2)) for total in sums], 1)[:, :, None]
 
 
-def _rows(x: Array, image: Array, first: Array, count: int) -> Array:
-    return lax.dynamic_slice(x, (image, first, 0, 0), (1, count, *x.shape[2:]), allow_negative_indices=False)[0]
+def _rows(x: Array, first: Array, count: int) -> Array:
+    return lax.dynamic_slice_in_dim(x, first, count, 1, allow_negative_indices=False)
 
 
 def _taps(kernel: Array) -> tuple[Array, ...]:

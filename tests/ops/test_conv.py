@@ -146,12 +146,14 @@ def test_bfloat16_loses_only_its_own_rounding():
     assert_close(y.astype(jnp.float32), plain(X, KERNEL), 1e-2)
 
 
-def test_a_sharded_batch_is_never_gathered():
+@pytest.mark.parametrize(("size", "stride", "groups"), [(3, 1, 1), (1, 1, 1), (3, 2, 1), (3, 2, 32)])
+def test_a_sharded_batch_is_never_gathered(size, stride, groups):
     mesh = jax.make_mesh((2,), ("batch",), (AxisType.Auto,), devices=jax.devices("cpu"))
     x = jax.device_put(normal(2, 70, 40, 32), NamedSharding(mesh, P("batch")))
-    compiled = jax.jit(gradient(conv2d)).lower(x, KERNEL).compile()
+    kernel, options = KERNEL[:size, :size, ::groups, :32], {"stride": stride, "groups": groups}
+    compiled = jax.jit(gradient(partial(conv2d, **options))).lower(x, kernel).compile()
     assert "all-gather" not in compiled.as_text()
-    assert_close(compiled(x, KERNEL), gradient(plain)(np.asarray(x), KERNEL))
+    assert_close(compiled(x, kernel), gradient(partial(plain, **options))(np.asarray(x), kernel))
 
 
 def test_explicit_sharding_and_shard_map():
