@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jaxseg.workflows.score import score as score
     from jaxseg.workflows.train import train as train
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 _WORKFLOWS = ("check", "compare", "embed", "evaluate", "export", "predict", "score", "train")
 _HOMES = {

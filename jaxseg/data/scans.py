@@ -72,8 +72,16 @@ def list_scans(source: Path) -> list[Scan]:
 
 
 def dicom_files(folder: Path) -> list[Path]:
-    files = (path for path in _entries(folder) if format_of(path) == "dicom" and not path.is_dir())
-    return sorted(files, key=natural_key)
+    """With those named like them that are too short for a signature, as a broken copy leaves them."""
+    kinds = {path: format_of(path) for path in _entries(folder) if not path.is_dir()}
+    files = [path for path, kind in kinds.items() if kind == "dicom"]
+    names = {_without_numbers(path) for path in files}
+    alike = (path for path, kind in kinds.items() if not kind and _without_numbers(path) in names and path.is_file())
+    return sorted([*files, *(path for path in alike if path.stat().st_size < _DICOM_PREAMBLE + 4)], key=natural_key)
+
+
+def _without_numbers(path: Path) -> str:
+    return re.sub(r"[0-9]+", "0", path.name)
 
 
 def _scans_below(folder: Path, above: frozenset[Path]) -> Iterator[Scan]:

@@ -8,8 +8,8 @@ from math import ceil
 import numpy as np
 from PIL import Image
 
-_OVERLAP = 0.25  # the least share of a window that its neighbour also sees
-_SIGMA = 0.125  # of the Gaussian blending weights, as a share of the window
+OVERLAP = 0.25  # the least share of a window that its neighbour also sees
+SIGMA = 0.125  # of the Gaussian blending weights, as a share of the window
 _BAND = 512  # rows brought back to full size at a time
 
 
@@ -41,12 +41,12 @@ class Tiling:
         return list(product(*map(self._starts, self.padded)))
 
     def _starts(self, length: int) -> list[int]:
-        steps = ceil((length - self.size) / (self.size * (1 - _OVERLAP)))
+        steps = ceil((length - self.size) / (self.size * (1 - OVERLAP)))
         return [round(step * (length - self.size) / max(steps, 1)) for step in range(steps + 1)]
 
     def _weights(self, length: int) -> np.ndarray:
         """(windows, size) along one axis, adding up to 1 wherever windows overlap."""
-        bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, self.size) / _SIGMA) ** 2)
+        bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, self.size) / SIGMA) ** 2)
         covered = np.add.outer(self._starts(length), range(self.size))
         total = np.bincount(covered.ravel(), np.tile(bell, len(covered)))
         return (bell / total[covered]).astype(np.float32)

@@ -10,10 +10,10 @@ import jaxseg
 from jaxseg.data.components import POWER, RIVAL
 from jaxseg.data.intensity import BODY, Scaling
 from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.data.tiling import OVERLAP, SIGMA
 from jaxseg.tasks import Classification, Segmentation, Task
 
 FORMAT_VERSION = 1
-_WINDOWS = {"overlap": 0.25, "sigma": 0.125}
 _BILINEAR = "Pillow's BILINEAR, a channel at a time"
 _LINEAR = "(value - low) / (high - low), clipped to {clip}"
 _FIXED = f"{_LINEAR}, with low = {{low:g}} and high = {{high:g}}."
@@ -53,7 +53,7 @@ def statement(task: Task) -> dict[str, Any]:
         "members": task.members,
         "input": {"name": "images", "dtype": "float32", "layout": "NHWC", "shape": ["batch", *image.shape[1:]]},
         "output": {"name": output, "dtype": "float32", "shape": ["batch", *result.shape[1:]]},
-        "preprocessing": asdict(prepared) | {"scalings": scalings, "windows": _WINDOWS},
+        "preprocessing": asdict(prepared) | {"scalings": scalings, "windows": {"overlap": OVERLAP, "sigma": SIGMA}},
         **meaning,
         "steps": [
             *_reading(prepared),
@@ -114,7 +114,7 @@ def _fitting(prepared: Preprocessing) -> list[str]:
     ]
     windows = (
         f"Cut windows of {size} x {size}. A side has n + 1 of them, n = ceil((length - {size}) / "
-        f"{size * (1 - _WINDOWS['overlap']):g}), and window i starts at round(i * (length - {size}) / max(n, 1))."
+        f"{size * (1 - OVERLAP):g}), and window i starts at round(i * (length - {size}) / max(n, 1))."
     )
     return [*steps, windows] if prepared.spacing or prepared.patches else steps
 
@@ -122,7 +122,7 @@ def _fitting(prepared: Preprocessing) -> list[str]:
 def _restoring(prepared: Preprocessing) -> list[str]:
     blend = (
         "Where windows overlap, take the mean of their outputs weighted by the outer product of "
-        f"exp(-0.5 * (linspace(-0.5, 0.5, {prepared.size}) / {_WINDOWS['sigma']}) ** 2) with itself."
+        f"exp(-0.5 * (linspace(-0.5, 0.5, {prepared.size}) / {SIGMA}) ** 2) with itself."
     )
     restore = f"Crop the padding, and resize the float32 outputs to the slice's own shape with {_BILINEAR}."
     return [blend, restore] if prepared.spacing or prepared.patches else [restore]

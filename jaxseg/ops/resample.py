@@ -33,12 +33,12 @@ def _max_pool_jvp(
         # Windows that do not overlap are a reshape, which transposes to one pass and not to a scatter.
         places = jnp.arange(size * size, dtype=jnp.float32).reshape(1, 1, size, 1, size, 1)
         return largest, jnp.where(place[:, :, None, :, None] == places, _blocks(tangent, size), 0).sum((2, 4))
-    # Left to fuse, the search would be repeated for each window that a pixel lies in.
-    place = stored(place)
+    # Left to fuse, the search and the cotangent would be computed again for each window that a pixel lies in.
+    place, tangent = stored(place), stored(tangent)
     # These are the tangent's windows, in a form whose own transpose inserts no zeros.
     (seen,) = jax.linear_transpose(partial(spread, geometry=geometry), [largest] * size**2)(tangent)
     picked = (jnp.where(place == i, window, 0) for i, window in enumerate(seen))
-    return largest, reduce(jnp.add, picked)
+    return largest, stored(reduce(jnp.add, picked))
 
 
 def avg_pool(x: Array) -> Array:

@@ -34,7 +34,7 @@ class Forward:
     @property
     def batch_size(self) -> int:
         """Enough images to keep the device busy."""
-        return 4 * self._chunk * self._threads
+        return self._chunk * self._threads * (4 if accelerator.present() else 1)
 
     @accelerator.explaining_memory(_REMEDY)
     def __call__(self, images: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from jaxseg.tasks import model_file
 from jaxseg.workflows.console import say
 from jaxseg.workflows.exposure import parts_in_run
 from jaxseg.workflows.run_folder import Run, require_unused
-from jaxseg.workflows.scoring import TABLES, Part, choose, deliver
+from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
 
 
 def evaluate(
@@ -58,4 +58,4 @@ def evaluate(
     tolerance = saved.tolerance if tolerance is None else tolerance
     scores = task.score(records, training, tolerance=tolerance)
     settings = {"run": run, "scored on": data, **(saved.settings() if trained.started else {}), "tolerance": tolerance}
-    return deliver(scores, out, f"{task.architecture.name} on {Path(data).name}", [note, *found.notes], settings)
+    return deliver(scores, out, f"{task.architecture.name} on {short_name(data)}", [note, *found.notes], settings)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from jaxseg.config import Config
@@ -20,6 +19,7 @@ from jaxseg.tasks.segmentation import score_masks
 from jaxseg.tasks.tuning import THRESHOLDS, tune
 from jaxseg.workflows.console import say, score_line
 from jaxseg.workflows.run_folder import METRICS, SPLIT, Run
+from jaxseg.workflows.scoring import short_name
 from jaxseg.workflows.selection import best_epoch
 
 
@@ -101,7 +101,7 @@ def _publish(
     notes = [" ".join(["Chosen on validation patients:", *chosen])] if chosen else []
     report = write_report(
         run.folder,
-        f"{config.model} on {'synthetic phantoms' if dataset.synthetic else Path(str(config.data)).name}",
+        f"{config.model} on {'synthetic phantoms' if dataset.synthetic else short_name(str(config.data))}",
         [shown.sections[0], *curves, *shown.sections[1:]],
         notes=[f"{outcome} {source}", *notes, *dataset.notes],
         settings=config.settings(),

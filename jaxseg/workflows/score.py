@@ -19,7 +19,7 @@ from jaxseg.errors import JaxsegError, refuse
 from jaxseg.tasks.segmentation import score_masks
 from jaxseg.workflows.console import say
 from jaxseg.workflows.run_folder import require_unused
-from jaxseg.workflows.scoring import TABLES, Part, choose, deliver
+from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
 
 
 def score(
@@ -60,7 +60,7 @@ def score(
     tolerance = Config.tolerance if tolerance is None else tolerance
     scores = score_masks(predictions(), labels, tolerance)
     settings = {"masks": masks, "scored on": data, "tolerance": tolerance}
-    return deliver(scores, out, f"{Path(masks).name} on {Path(data).name}", [note, *found.notes], settings)
+    return deliver(scores, out, f"{Path(masks).name} on {short_name(data)}", [note, *found.notes], settings)
 
 
 def _pair(records: Sequence[Record], folder: Path) -> list[Path]:

@@ -48,3 +48,13 @@ def deliver(
         write_json(Path(out) / METRICS, scores.summary)
         say(f"Report: {write_report(Path(out), title, scores.sections, notes=notes, settings=settings)}")
     return scores.summary
+
+
+def short_name(data: str | Path) -> str:
+    """For a title. A manifest's folder says more than its own name.
+
+    >>> short_name("/scans/lgg/manifest.csv"), short_name("tfds:mnist")
+    ('lgg/manifest.csv', 'tfds:mnist')
+    """
+    path = Path(data).absolute()
+    return f"{path.parent.name}/{path.name}" if path.suffix.lower() == ".csv" else path.name

@@ -87,6 +87,15 @@ def test_chunks_suit_the_number_and_size_of_images(forced):
     assert list(forward._programs) == [(4, 8, 8, 1), (16, 8, 8, 1), (2, 1024, 1024, 1)]
 
 
+def test_on_a_cpu_each_core_gets_a_chunk(monkeypatch):
+    monkeypatch.setattr(accelerator, "present", lambda: False)
+    monkeypatch.setattr("jaxseg.tasks.forward.cores", lambda: 2)
+    forward = Forward(lambda _, images: images + 1, {})
+    for shape in [(2, 8, 8, 1), (40, 8, 8, 1), (5, 8, 8, 1), (16, 256, 256, 1)]:
+        assert_close(forward(normal(*shape)), normal(*shape) + 1)
+    assert list(forward._programs) == [(1, 8, 8, 1), (8, 8, 8, 1), (4, 256, 256, 1)]
+
+
 def test_running_out_of_memory_says_what_to_lower_and_frees_the_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(Trainer, "train", lambda *_: jax.numpy.zeros((2**25, 2**25)).block_until_ready())
     with pytest.raises(jaxseg.JaxsegError, match=r"Out of memory.*--batch-size"):

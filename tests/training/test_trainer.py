@@ -1,10 +1,17 @@
 import jax
 import numpy as np
+import optax
 import pytest
 
+from bench.workers.jaxseg_worker import HeldSlices
+from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.models import Architecture
+from jaxseg.tasks import Reconstruction
 from jaxseg.training import split_layers
 from jaxseg.training.lanes import Lanes
-from tests.arrays import assert_close
+from jaxseg.training.samples import Samples
+from jaxseg.training.trainer import Trainer
+from tests.arrays import assert_close, normal, random_like
 
 
 def two_epochs(trainer):
@@ -57,6 +64,23 @@ def test_lanes_share_a_batch_equally(monkeypatch, batch, lanes):
     monkeypatch.setattr(jax, "local_devices", lambda _: list("abcd"))
     monkeypatch.setattr(Lanes, "__init__", lambda self, devices: setattr(self, "devices", devices))
     assert len(Lanes.choose(batch).devices) == lanes
+
+
+def test_split_dense_layers_train_as_whole_ones_and_restore(tiny, monkeypatch):
+    architecture = Architecture.of("ae_tiny", size=16, frozen=0)
+    task = Reconstruction(architecture, random_like(architecture.shapes()), Preprocessing(16))
+    samples = Samples(HeldSlices(normal(4, 16, 16, 3), None), np.zeros((4, 0), np.float32))
+
+    def on(count):
+        monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices("cpu")[:count]))
+        return Trainer(task.model, task.variables, task.measure, optax.sgd(0.1, 0.9), samples, samples, batch_size=2)
+
+    one, two = on(1), on(2)
+    assert not two.state.variables["params"]["head"]["image"]["kernel"].is_fully_replicated
+    one.train(1)
+    two.restore(jax.device_get(one.state))
+    assert_close(two.train(2), one.train(2))
+    assert_close(jax.device_get(two.state), jax.device_get(one.state), 1e-3)
 
 
 def test_the_state_is_donated(trainer):

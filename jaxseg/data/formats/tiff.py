@@ -28,6 +28,9 @@ def read(path: Path) -> Raster:
     pixels = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
     if page.extrasamples and page.extrasamples[-1] in _ALPHA:
         pixels = pixels[..., :-1]
+    if page.photometric == PHOTOMETRIC.SEPARATED and pixels.shape[-1] == 4 and pixels.dtype.kind == "u":
+        light = ~pixels  # CMYK holds inks
+        pixels = np.rint(light[..., :3] * (light[..., 3:] / np.float32(np.iinfo(light.dtype).max))).astype(light.dtype)
     if palette is not None:
         palette = (palette.T >> 8 if palette.max() > 255 else palette.T).astype(np.uint8)
     return Raster(

@@ -83,6 +83,14 @@ def test_a_truncated_slice_is_refused_by_name(tmp_path, encoding, keep):
         read(tmp_path)
 
 
+def test_an_empty_last_slice_is_refused_but_an_empty_marker_is_not(tmp_path):
+    (series(tmp_path, CT) / "LOCKFILE").touch()
+    assert len(read(tmp_path).pixels) == len(CT)
+    (tmp_path / "IM10").touch()
+    with pytest.raises(JaxsegError, match="damaged DICOM files: IM10"):
+        read(tmp_path)
+
+
 def test_an_oblique_series_lies_where_itk_puts_it_and_nothing_identifies_it(tmp_path):
     for z, plane in enumerate(CT):
         place = {

@@ -45,6 +45,11 @@ def test_deep_colour_tiff_keeps_its_depth(tmp_path, dtype, planar):
     assert np.array_equal(read(tmp_path / "a.tif").pixels[0], deep)
 
 
+def test_a_cmyk_tiff_is_read_as_a_viewer_shows_it(tmp_path):
+    inks = Image.frombytes("CMYK", (9, 6), noise(6, 9, 4).tobytes())
+    assert np.array_equal(read(picture(tmp_path / "a.tif", inks)).pixels[0], inks.convert("RGB"))
+
+
 def test_tiff_pages_are_slices_unless_called_channels(tmp_path):
     stack = noise(5, 2, 6, 9, high=4000, dtype=np.uint16)
     first, *rest = map(Image.fromarray, stack[:, 0])
