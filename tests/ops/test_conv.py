@@ -45,7 +45,7 @@ def gradients(form, x, kernel, cotangent, *geometry):
     return jax.jit(both)(x, kernel, cotangent)
 
 
-@settings(max_examples=4, derandomize=True, deadline=None)
+@settings(max_examples=6, derandomize=True, deadline=None)
 @given(st.tuples(st.integers(1, 3), st.integers(1, 70), st.integers(1, 70), st.integers(1, 5), st.integers(1, 5)))
 @pytest.mark.parametrize("tile", [Tile(2), Tile(3), Tile(4)], ids=str)
 def test_winograd_matches_at_any_shape(tile, shape):
@@ -130,7 +130,7 @@ def test_other_settings_match(size, stride, padding, groups):
 
 @pytest.mark.parametrize(("channels", "features"), [(1, 16), (3, 8), (16, 16), (40, 2)])
 def test_narrow_layers_match(channels, features):
-    x, kernel = normal(2, 11, 9, channels), normal(3, 3, channels, features) / 10
+    x, kernel = normal(2, 15, 11, channels), normal(3, 3, channels, features) / 10
     assert_close(jax.jit(gradient(conv2d))(x, kernel), jax.jit(gradient(plain))(x, kernel))
 
 

@@ -77,7 +77,7 @@ def test_the_step_lowers_for_cuda_with_native_bfloat16_convolutions(forced, name
     text = jax.export.export(step, platforms=["cuda"])(state, frozen, batch, np.float32(1)).mlir_module()
     convolutions = [line for line in text.splitlines() if "stablehlo.convolution" in line]
     assert len(convolutions) > 20 and all("bf16" in line and "xf32" not in line for line in convolutions)
-    assert "callback" not in text and "optimization_barrier" not in text
+    assert "callback" not in text and "optimization_barrier" not in text and "inlineable" not in text
 
 
 def test_chunks_suit_the_number_and_size_of_images(forced):
