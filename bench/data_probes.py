@@ -12,13 +12,13 @@ import numpy as np
 
 from bench.harness import BenchError
 from bench.workers.protocol import peak_bytes
+from jaxseg.commands.check import check
 from jaxseg.data.case import Record
 from jaxseg.data.dataset import open_dataset
 from jaxseg.data.preprocessing import fit_preprocessing
 from jaxseg.data.read import read_case
-from jaxseg.data.store import SliceStore
 from jaxseg.errors import JaxsegError
-from jaxseg.workflows.check import check
+from jaxseg.training.store import SliceStore
 
 Figures = dict[str, Any]
 

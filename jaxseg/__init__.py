@@ -7,6 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jaxseg.commands.check import check as check
+    from jaxseg.commands.compare import compare as compare
+    from jaxseg.commands.embed import embed as embed
+    from jaxseg.commands.evaluate import evaluate as evaluate
+    from jaxseg.commands.export import export as export
+    from jaxseg.commands.predict import predict as predict
+    from jaxseg.commands.score import score as score
+    from jaxseg.commands.train import train as train
     from jaxseg.config import Config as Config
     from jaxseg.errors import JaxsegError as JaxsegError
     from jaxseg.models import create_model as create_model
@@ -14,24 +22,16 @@ if TYPE_CHECKING:
     from jaxseg.models import list_models as list_models
     from jaxseg.models import register_encoder as register_encoder
     from jaxseg.tasks.model_file import load as load
-    from jaxseg.workflows.check import check as check
-    from jaxseg.workflows.compare import compare as compare
-    from jaxseg.workflows.embed import embed as embed
-    from jaxseg.workflows.evaluate import evaluate as evaluate
-    from jaxseg.workflows.export import export as export
-    from jaxseg.workflows.predict import predict as predict
-    from jaxseg.workflows.score import score as score
-    from jaxseg.workflows.train import train as train
 
 __version__ = "0.2.1"
 
-_WORKFLOWS = ("check", "compare", "embed", "evaluate", "export", "predict", "score", "train")
+_COMMANDS = ("check", "compare", "embed", "evaluate", "export", "predict", "score", "train")
 _HOMES = {
     "Config": "config",
     "JaxsegError": "errors",
     "load": "tasks.model_file",
     **dict.fromkeys(("create_model", "init_model", "list_models", "register_encoder"), "models"),
-    **{name: f"workflows.{name}" for name in _WORKFLOWS},
+    **{name: f"commands.{name}" for name in _COMMANDS},
 }
 __all__ = sorted(_HOMES)
 

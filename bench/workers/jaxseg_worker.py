@@ -13,7 +13,7 @@ from bench.workers.protocol import PREDICT, TRAIN, TRAIN_CACHED, Job, Workload, 
 from bench.workers.untrained import untrained
 from jaxseg.data.case import Record
 from jaxseg.models.architecture import count
-from jaxseg.runtime import tune_process
+from jaxseg.runtime.xla import tune_process
 from jaxseg.training.samples import Samples
 from jaxseg.workflows.prepare import resolve
 from jaxseg.workflows.trainers import make_trainer

@@ -11,7 +11,7 @@ from typing import Any
 import tyro
 
 import jaxseg
-from jaxseg.cli.commands import COMMANDS, Train
+from jaxseg.cli.flags import COMMANDS, Train
 from jaxseg.config import Config, starting_point
 from jaxseg.errors import JaxsegError, unknown
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jaxseg.cores import cores
 from jaxseg.data.case import Record
 from jaxseg.data.groups import group_by_content, signature
 from jaxseg.data.labels import LabelMap, fit_labels
@@ -19,6 +18,7 @@ from jaxseg.data.preprocessing import CaseSummary, fit_preprocessing, summarise
 from jaxseg.data.read import read_case
 from jaxseg.data.sources import DEMO, list_source
 from jaxseg.errors import JaxsegError, unknown
+from jaxseg.runtime.resources import cores
 
 _MOST_THREADS = 8  # each holds a whole case
 

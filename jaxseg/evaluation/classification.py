@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from jaxseg.errors import refuse
-from jaxseg.evaluation import charts, metrics
-from jaxseg.evaluation.report import Figure, Section, Table
+from jaxseg.evaluation import metrics
 from jaxseg.evaluation.rows import mean, number
+from jaxseg.reporting import charts
+from jaxseg.reporting.page import Figure, Section, Table
 
 _THUMBNAIL = 32
 _QUERIES_AT_ONCE = 256

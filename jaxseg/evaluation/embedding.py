@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation import charts
-from jaxseg.evaluation.report import Figure, Section
+from jaxseg.reporting import charts
+from jaxseg.reporting.page import Figure, Section
 
 _BLOCK_VALUES = 1 << 22
 _DIRECTIONS_PER_PASS = 16

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from jaxseg.errors import refuse
-from jaxseg.evaluation import figures
-from jaxseg.evaluation.gallery import Gallery
-from jaxseg.evaluation.report import Figure, Section, Table, format_cell
 from jaxseg.evaluation.rows import column, mean
+from jaxseg.reporting import figures
+from jaxseg.reporting.gallery import Gallery
+from jaxseg.reporting.page import Figure, Section, Table, format_cell
 
 _PICTURES = 12
 _TILE = 192

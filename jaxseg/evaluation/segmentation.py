@@ -10,12 +10,13 @@ from jaxseg.data.case import Case
 from jaxseg.data.labels import IGNORE, LabelMap
 from jaxseg.data.partition import GROUP_PREFIX
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation import metrics, segmentation_tables
+from jaxseg.evaluation import metrics
 from jaxseg.evaluation.bootstrap import intervals
 from jaxseg.evaluation.boundary import Boundary, boundary_scores
-from jaxseg.evaluation.report import Section
 from jaxseg.evaluation.rows import Row, column, mean, number
-from jaxseg.evaluation.segmentation_pictures import ScoredSlice, SegmentationPictures
+from jaxseg.reporting import segmentation_tables
+from jaxseg.reporting.page import Section
+from jaxseg.reporting.segmentation_pictures import ScoredSlice, SegmentationPictures
 
 _OVERLAPS = (metrics.dice, metrics.iou, metrics.sensitivity, metrics.precision)
 _EMPTY = ("both_empty", "misses", "false_alarms")

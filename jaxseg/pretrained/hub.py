@@ -7,10 +7,10 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from jaxseg.cache import cache_dir
 from jaxseg.errors import JaxsegError
 from jaxseg.pretrained.sources import Source
 from jaxseg.pretrained.tensors import Tensors, digest, read_tensors, write_tensors
+from jaxseg.runtime.cache import cache_dir
 
 log = logging.getLogger(__name__)
 

@@ -13,17 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxseg import accelerator
 from jaxseg.data.case import Case, Record
 from jaxseg.data.labels import LabelMap
 from jaxseg.data.layouts import find_inputs
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.read import read_case
-from jaxseg.data.restore import slice_outputs
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation.report import Section
+from jaxseg.inference.forward import Forward
+from jaxseg.inference.windows import slice_outputs
 from jaxseg.models import Architecture, Model, Variables
-from jaxseg.tasks.forward import Forward
+from jaxseg.reporting.page import Section
+from jaxseg.runtime import accelerator
 from jaxseg.training.steps import Batch
 
 Row = dict[str, Any]

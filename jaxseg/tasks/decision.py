@@ -9,8 +9,8 @@ from jax import Array
 
 from jaxseg.data.components import certainty, strays
 from jaxseg.data.labels import LabelMap
-from jaxseg.data.restore import Prediction, classify
 from jaxseg.data.stacks import scans
+from jaxseg.inference.windows import Prediction, classify
 
 AXES = ("vertical", "horizontal")
 

@@ -18,7 +18,7 @@ from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.errors import JaxsegError
 from jaxseg.files import replacing
 from jaxseg.models import Architecture
-from jaxseg.runtime import tune_process
+from jaxseg.runtime.xla import tune_process
 from jaxseg.tasks import TASKS, Segmentation, Task
 from jaxseg.tasks.base import as_members
 from jaxseg.tasks.decision import Decision

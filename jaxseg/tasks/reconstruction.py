@@ -10,9 +10,9 @@ from jax import Array
 
 from jaxseg.data.case import Case, Record
 from jaxseg.data.read import read_case
-from jaxseg.data.restore import to_grid
 from jaxseg.data.write import map_name, output_name, write_map
 from jaxseg.evaluation.reconstruction import ReconstructionScores
+from jaxseg.inference.windows import to_grid
 from jaxseg.models.fusion import resize
 from jaxseg.tasks.base import Extras, Row, Scores, Task, like_input
 from jaxseg.training.losses import mean_squared_error

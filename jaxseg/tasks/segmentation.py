@@ -12,14 +12,14 @@ from jax import Array
 from jaxseg.data.case import Case, Record
 from jaxseg.data.labels import LabelMap
 from jaxseg.data.read import read_case
-from jaxseg.data.restore import Prediction, predict_cases
 from jaxseg.data.scans import stem
 from jaxseg.data.write import map_name, measure, output_name, write_map, write_mask
 from jaxseg.evaluation import metrics
-from jaxseg.evaluation.figures import save_overlay
 from jaxseg.evaluation.rows import mean
 from jaxseg.evaluation.segmentation import SegmentationScores
+from jaxseg.inference.windows import Prediction, predict_cases
 from jaxseg.models import Variables
+from jaxseg.reporting.figures import save_overlay
 from jaxseg.tasks.base import Extras, Row, Scores, Task, like_input
 from jaxseg.tasks.decision import Decision
 from jaxseg.training.losses import segmentation_sums

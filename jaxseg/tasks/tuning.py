@@ -16,11 +16,11 @@ from jaxseg.data.case import Record
 from jaxseg.data.components import certainty
 from jaxseg.data.labels import IGNORE
 from jaxseg.data.read import read_case
-from jaxseg.data.restore import classify, predict_cases
 from jaxseg.data.stacks import scans
+from jaxseg.inference.forward import Forward
+from jaxseg.inference.windows import classify, predict_cases
 from jaxseg.models import Variables
 from jaxseg.tasks.decision import Decision
-from jaxseg.tasks.forward import Forward
 from jaxseg.tasks.segmentation import Segmentation
 
 THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7)

@@ -12,7 +12,7 @@ from jax import Array
 
 from jaxseg.models import Model, Variables
 from jaxseg.models.base import Features
-from jaxseg.training.lanes import SPLIT, WHOLE, Lanes
+from jaxseg.training.data_parallel import SPLIT, WHOLE, Lanes
 from jaxseg.training.steps import encode_step
 
 _WORKING_MEMORY = 3 * 2**30

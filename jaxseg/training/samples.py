@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxseg.data.store import SliceStore
+from jaxseg.training.store import SliceStore
 
 
 @dataclass(frozen=True, eq=False)

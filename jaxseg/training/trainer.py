@@ -11,14 +11,14 @@ import jax
 import numpy as np
 import optax
 
-from jaxseg import accelerator
 from jaxseg.errors import JaxsegError
 from jaxseg.models import Model, Variables
 from jaxseg.models.base import merge
-from jaxseg.prefetch import ahead
+from jaxseg.runtime import accelerator
+from jaxseg.runtime.prefetch import ahead
 from jaxseg.training.augment import Augmentation
+from jaxseg.training.data_parallel import SPLIT, WHOLE, Lanes
 from jaxseg.training.feature_cache import FeatureCache, default_budget
-from jaxseg.training.lanes import SPLIT, WHOLE, Lanes
 from jaxseg.training.samples import Samples, chances, draw
 from jaxseg.training.split_layers import SplitLayers
 from jaxseg.training.steps import Batch, Measure, State, train_step, validation_step

@@ -7,17 +7,17 @@ from typing import Any
 
 from jaxseg.config import Config
 from jaxseg.data.dataset import Dataset
-from jaxseg.data.fingerprint import Fingerprint
 from jaxseg.data.read import read_case
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation.report import Section, curves_section, format_cell, write_report
 from jaxseg.files import read_csv, write_csv, write_json
+from jaxseg.planning.fingerprint import Fingerprint
+from jaxseg.reporting.console import say, score_line
+from jaxseg.reporting.page import Section, curves_section, format_cell, write_report
 from jaxseg.tasks import Segmentation, Task, model_file
 from jaxseg.tasks.base import Scores, as_members
 from jaxseg.tasks.decision import AXES, Decision, consensus
 from jaxseg.tasks.segmentation import score_masks
 from jaxseg.tasks.tuning import THRESHOLDS, tune
-from jaxseg.workflows.console import say, score_line
 from jaxseg.workflows.run_folder import METRICS, SPLIT, Run
 from jaxseg.workflows.scoring import short_name
 from jaxseg.workflows.selection import best_epoch

@@ -9,18 +9,18 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from jaxseg import accelerator
 from jaxseg.config import Config
 from jaxseg.data.dataset import Dataset
-from jaxseg.data.store import SliceStore
 from jaxseg.files import write_csv
+from jaxseg.reporting.console import epoch_line, progress, say
+from jaxseg.runtime import accelerator
 from jaxseg.tasks import Task
 from jaxseg.training import checkpoints, losses
 from jaxseg.training.samples import Samples
 from jaxseg.training.schedule import Schedule
+from jaxseg.training.store import SliceStore
 from jaxseg.training.trainer import DivergedError, Measures, Trainer
 from jaxseg.workflows import team
-from jaxseg.workflows.console import epoch_line, progress, say
 from jaxseg.workflows.run_folder import CHECKPOINTS, HISTORY, Run, record_settings
 from jaxseg.workflows.saving import save_epoch
 from jaxseg.workflows.selection import best_epoch, out_of_patience

@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxseg import accelerator
 from jaxseg.config import Config
-from jaxseg.cores import cores
 from jaxseg.data.dataset import Dataset
-from jaxseg.data.fingerprint import Fingerprint, fingerprint
 from jaxseg.data.preprocessing import CaseSummary, fit_preprocessing
 from jaxseg.models.catalogue import entry
+from jaxseg.planning.fingerprint import Fingerprint, fingerprint
+from jaxseg.runtime import accelerator
+from jaxseg.runtime.resources import cores
 from jaxseg.tasks import model_file
 from jaxseg.tasks.decision import AXES
 from jaxseg.workflows.prepare import earlier_run

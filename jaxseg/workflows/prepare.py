@@ -18,7 +18,7 @@ from jaxseg.models import Architecture, Variables
 from jaxseg.models.catalogue import DEFAULT, entry
 from jaxseg.models.initialise import complete, with_earlier, with_pretrained
 from jaxseg.tasks import TASKS, Task, model_file
-from jaxseg.workflows.exposure import keep_parts
+from jaxseg.workflows.leakage import keep_parts
 from jaxseg.workflows.run_folder import Run
 
 _DEMO_RECIPE = {"epochs": 8}

@@ -7,10 +7,10 @@ from typing import Any, Literal
 from jaxseg.data.case import Record
 from jaxseg.data.listing import counted
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation.report import write_report
 from jaxseg.files import write_csv, write_json
+from jaxseg.reporting.console import say
+from jaxseg.reporting.page import write_report
 from jaxseg.tasks.base import Scores
-from jaxseg.workflows.console import say
 from jaxseg.workflows.run_folder import METRICS
 
 Part = Literal["train", "val", "test", "all"]

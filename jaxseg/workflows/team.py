@@ -18,12 +18,12 @@ from jax.experimental.multihost_utils import broadcast_one_to_all
 from msgspec import Struct
 
 from jaxseg.config import Config
-from jaxseg.data.store import Index, SliceStore
 from jaxseg.errors import JaxsegError
-from jaxseg.processes import broadcast
+from jaxseg.runtime.processes import broadcast
 from jaxseg.tasks import Task, model_file
 from jaxseg.training.samples import Samples
 from jaxseg.training.steps import State
+from jaxseg.training.store import Index, SliceStore
 from jaxseg.training.trainer import DivergedError, Measures, Trainer
 from jaxseg.workflows.run_folder import Run
 from jaxseg.workflows.trainers import make_trainer

@@ -4,7 +4,7 @@ import pytest
 
 from jaxseg import Config
 from jaxseg.cli import main
-from jaxseg.cli.commands import COMMANDS
+from jaxseg.cli.flags import COMMANDS
 from jaxseg.models import catalogue
 from tests.tiny import patients
 

@@ -10,9 +10,9 @@ import tifffile
 from jaxseg.data.labels import fit_labels
 from jaxseg.data.limits import require_within_limits
 from jaxseg.data.preprocessing import fit_preprocessing, summarise
-from jaxseg.data.restore import predict_cases
 from jaxseg.data.write import measure, write_mask
 from jaxseg.errors import JaxsegError
+from jaxseg.inference.windows import predict_cases
 from tests.data.scan_files import dicom, noise, picture, read
 
 

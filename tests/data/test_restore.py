@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from jaxseg.data.case import Case
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.data.restore import predict_cases, to_grid
+from jaxseg.inference.windows import predict_cases, to_grid
 from tests.data.scan_files import disc, noise
 
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 50), st.integers(1, 50))

@@ -6,11 +6,11 @@ import pytest
 
 from jaxseg.data.case import Case, Record
 from jaxseg.data.dataset import open_dataset
-from jaxseg.data.fingerprint import fingerprint
 from jaxseg.data.folds import fold
 from jaxseg.data.intensity import BODY, Scaling
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.stacks import scans, stacked
+from jaxseg.planning.fingerprint import fingerprint
 from tests.tiny import patients, stack, stacks
 
 FIRST, SECOND = stack(0)[0], stack(1)[0]

@@ -7,8 +7,8 @@ from jaxseg.data.case import Record
 from jaxseg.data.labels import IGNORE, LabelMap
 from jaxseg.data.preprocessing import Preprocessing, fit_preprocessing, summarise
 from jaxseg.data.read import read_case
-from jaxseg.data.store import SliceStore
 from jaxseg.errors import JaxsegError
+from jaxseg.training.store import SliceStore
 from tests.data.scan_files import noise, volume
 
 BINARY = LabelMap((0, 1))

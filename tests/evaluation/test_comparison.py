@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from jaxseg.evaluation.comparison import RunResult, write_comparison
-from jaxseg.evaluation.results import csv_rows, markdown, pool_seeds, results_table
 from jaxseg.evaluation.segmentation import SegmentationScores
 from jaxseg.files import read_csv, write_csv
+from jaxseg.reporting.comparison import RunResult, write_comparison
+from jaxseg.reporting.results import csv_rows, markdown, pool_seeds, results_table
 from tests.evaluation.cases import label_map, make_case, square
 
 HISTORY = [

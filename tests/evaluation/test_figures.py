@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxseg.evaluation.figures import colour, contact_sheet, overlay, save_overlay, tiles
+from jaxseg.reporting.figures import colour, contact_sheet, overlay, save_overlay, tiles
 from tests.evaluation.cases import label_map, make_case, square
 
 

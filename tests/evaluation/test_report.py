@@ -3,7 +3,7 @@ import re
 import subprocess
 import sys
 
-from jaxseg.evaluation.report import Figure, Section, Table, curves_section, write_report
+from jaxseg.reporting.page import Figure, Section, Table, curves_section, write_report
 
 MARKUP = '<b>x"'
 

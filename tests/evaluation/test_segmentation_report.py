@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from jaxseg.data.partition import GROUP_PREFIX
-from jaxseg.evaluation.figures import OUTLINES
 from jaxseg.evaluation.segmentation import SegmentationScores
+from jaxseg.reporting.figures import OUTLINES
 from tests.evaluation.cases import label_map, make_case, square
 
 

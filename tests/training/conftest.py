@@ -6,10 +6,10 @@ import pytest
 
 from jaxseg.data.dataset import open_dataset
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.data.store import SliceStore
 from jaxseg.models import Architecture
 from jaxseg.tasks import Segmentation
 from jaxseg.training.samples import Samples
+from jaxseg.training.store import SliceStore
 from jaxseg.training.trainer import Trainer
 from tests.arrays import random_like
 from tests.tiny import patients

@@ -9,11 +9,11 @@ import optax
 import pytest
 
 import jaxseg
-from jaxseg import accelerator
 from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.inference.forward import Forward
 from jaxseg.models import Architecture
+from jaxseg.runtime import accelerator
 from jaxseg.tasks import Segmentation
-from jaxseg.tasks.forward import Forward
 from jaxseg.training.augment import Augmentation
 from jaxseg.training.split_layers import SplitLayers
 from jaxseg.training.steps import Batch, State, train_step
@@ -89,7 +89,7 @@ def test_chunks_suit_the_number_and_size_of_images(forced):
 
 def test_on_a_cpu_each_core_gets_a_chunk(monkeypatch):
     monkeypatch.setattr(accelerator, "present", lambda: False)
-    monkeypatch.setattr("jaxseg.tasks.forward.cores", lambda: 2)
+    monkeypatch.setattr("jaxseg.inference.forward.cores", lambda: 2)
     forward = Forward(lambda _, images: images + 1, {})
     for shape in [(2, 8, 8, 1), (40, 8, 8, 1), (5, 8, 8, 1), (16, 256, 256, 1)]:
         assert_close(forward(normal(*shape)), normal(*shape) + 1)

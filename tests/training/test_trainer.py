@@ -8,7 +8,7 @@ from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.models import Architecture
 from jaxseg.tasks import Reconstruction
 from jaxseg.training import split_layers
-from jaxseg.training.lanes import Lanes
+from jaxseg.training.data_parallel import Lanes
 from jaxseg.training.samples import Samples
 from jaxseg.training.trainer import Trainer
 from tests.arrays import assert_close, normal, random_like

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from jaxseg.commands.check import check
 from jaxseg.errors import JaxsegError
-from jaxseg.workflows.check import check
 from tests.data.small_sets import manifest, noise, pairs, save, write
 
 

@@ -6,7 +6,7 @@ import jaxseg
 from jaxseg.files import read_csv
 from jaxseg.models.catalogue import entry
 from jaxseg.training.trainer import Trainer
-from jaxseg.workflows.grid import read_grid
+from jaxseg.workflows.comparison_grid import read_grid
 from tests.tiny import patients
 
 CONFIGS = Path(__file__).parents[2] / "configs"

@@ -15,7 +15,7 @@ from jaxseg.cli import main
 from jaxseg.data.intensity import Scaling
 from jaxseg.data.labels import LabelMap
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.exporters.statement import statement
+from jaxseg.exporters.metadata import statement
 from jaxseg.models import Architecture
 from jaxseg.tasks import TASKS, model_file
 from jaxseg.tasks.base import as_members

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxseg
-from jaxseg.training.lanes import Lanes
+from jaxseg.training.data_parallel import Lanes
 from jaxseg.workflows.run_folder import Run
 from tests.arrays import assert_close
 from tests.tiny import patients
@@ -19,13 +19,13 @@ from tests.tiny import patients
 SETTINGS = {"model": "unet_tiny", "size": 16, "patches": True, "batch_size": 20, "augment": 1, "learning_rate": 1e-3}
 SETTINGS |= {"epsilon": 1e-3}  # or Adam would magnify the rounding of gradients that are truly zero
 MAIN = """
-import sys, jaxseg.cli, jaxseg.data.store, tests.tiny
+import sys, jaxseg.cli, jaxseg.training.store, tests.tiny
 jaxseg.register_encoder("tiny", tests.tiny.Tiny)
-read, counts = jaxseg.data.store.SliceStore.batch, set()
+read, counts = jaxseg.training.store.SliceStore.batch, set()
 def counted(*arguments):
     counts.add(len((batch := read(*arguments))[0]))
     return batch
-jaxseg.data.store.SliceStore.batch = counted
+jaxseg.training.store.SliceStore.batch = counted
 code = jaxseg.cli.main(sys.argv[1:])
 print("\\nread", max(counts, default=0))
 sys.exit(code)

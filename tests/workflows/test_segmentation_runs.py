@@ -130,7 +130,7 @@ def test_resume_names_what_differs_and_allows_more_epochs_on_moved_data(run, dat
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_epoch(run, copy, monkeypatch):
-    monkeypatch.setattr("jaxseg.data.store.as_float", lambda plane: plane * np.float32("nan"))
+    monkeypatch.setattr("jaxseg.training.store.as_float", lambda plane: plane * np.float32("nan"))
     with pytest.raises(DivergedError, match=r"NaN in epoch 9.*keeps epoch 8"):
         jaxseg.train(run.config, out=copy, resume=True, epochs=9)
     assert (copy / "checkpoints/8").exists()

@@ -9,9 +9,9 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
-from jaxseg.cache import cache_dir
 from jaxseg.errors import JaxsegError
 from jaxseg.files import write_csv
+from jaxseg.runtime.cache import cache_dir
 
 
 @dataclass(frozen=True, eq=False)

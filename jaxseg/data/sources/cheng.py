@@ -7,9 +7,9 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxseg.cache import cache_dir
 from jaxseg.data.sources.cached import Example, cached_set
 from jaxseg.errors import JaxsegError
+from jaxseg.runtime.cache import cache_dir
 
 CREDIT = "Data: Cheng et al. 2015, doi:10.6084/m9.figshare.1512427, CC BY 4.0."
 URL = "https://ndownloader.figshare.com/files/"

@@ -10,12 +10,12 @@ from statistics import geometric_mean, median
 
 import numpy as np
 
-from jaxseg.cores import cores
 from jaxseg.data.case import Case, Record
 from jaxseg.data.components import pieces
 from jaxseg.data.labels import IGNORE, LabelMap
 from jaxseg.data.read import read_case
 from jaxseg.data.stacks import numbered_runs, scans, stacked
+from jaxseg.runtime.resources import cores
 
 _MOST_PATIENTS, _MOST_THREADS, _DEEPEST_STACK, _VALUES = 200, 4, 2000, 500
 _STACKED_SHARE = 0.7  # of patients whose slices form one stack, for a data set to count as stacked

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jaxseg.data.case import Case
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.stacks import stacked
-from jaxseg.prefetch import ahead
+from jaxseg.runtime.prefetch import ahead
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from jaxseg.evaluation.report import format_cell
+from jaxseg.reporting.page import format_cell
 
 Item = TypeVar("Item")
 

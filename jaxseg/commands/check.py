@@ -16,7 +16,7 @@ from jaxseg.data.listing import PARTS, Listing, counted, some
 from jaxseg.data.read import read_case
 from jaxseg.data.survey import Survey, survey, survey_listing
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation.figures import SHEET_CASES, contact_sheet
+from jaxseg.reporting.figures import SHEET_CASES, contact_sheet
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from jaxseg.config import Config
 from jaxseg.data.case import Record
 from jaxseg.data.labels import IGNORE
 from jaxseg.data.read import read_case, read_mask
-from jaxseg.data.restore import Prediction
 from jaxseg.data.scans import list_scans, stem
 from jaxseg.data.survey import survey
 from jaxseg.data.write import output_name
 from jaxseg.errors import JaxsegError, refuse
+from jaxseg.inference.windows import Prediction
+from jaxseg.reporting.console import say
 from jaxseg.tasks.segmentation import score_masks
-from jaxseg.workflows.console import say
 from jaxseg.workflows.run_folder import require_unused
 from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
 

@@ -14,9 +14,9 @@ import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxseg import accelerator
 from jaxseg.ops import BATCH_AXIS
-from jaxseg.runtime import compiled
+from jaxseg.runtime import accelerator
+from jaxseg.runtime.xla import compiled
 
 SPLIT, WHOLE = PartitionSpec(BATCH_AXIS), PartitionSpec()
 

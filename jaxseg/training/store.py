@@ -13,14 +13,14 @@ from typing import Self
 
 import numpy as np
 
-from jaxseg.cache import cache_dir
-from jaxseg.cores import cores
 from jaxseg.data.case import Case, Record
 from jaxseg.data.labels import IGNORE, LabelMap
 from jaxseg.data.preprocessing import Preprocessing, as_float
 from jaxseg.data.read import read_case
 from jaxseg.data.stacks import numbered_runs, stacked
 from jaxseg.errors import JaxsegError, refuse
+from jaxseg.runtime.cache import cache_dir
+from jaxseg.runtime.resources import cores
 
 _MAX_THREADS = 4  # each holds a whole case
 _FOREGROUND_SHARE = 1 / 3  # of random patches, where the slice has any: lesions are rare in large images

@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxseg.cache import cache_dir
-from jaxseg.cores import cores
+from jaxseg.runtime.cache import cache_dir
+from jaxseg.runtime.resources import cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _HUGE_HEAP = 8 * 2**30

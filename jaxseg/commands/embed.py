@@ -12,12 +12,12 @@ from jaxseg.data.read import read_case
 from jaxseg.data.survey import survey
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.evaluation.embedding import density_section, project
-from jaxseg.evaluation.report import write_report
 from jaxseg.files import replacing, write_csv
+from jaxseg.inference.forward import Forward
 from jaxseg.models import Fusion
+from jaxseg.reporting.console import say, tracked
+from jaxseg.reporting.page import write_report
 from jaxseg.tasks import model_file
-from jaxseg.tasks.forward import Forward
-from jaxseg.workflows.console import say, tracked
 from jaxseg.workflows.run_folder import require_unused
 
 

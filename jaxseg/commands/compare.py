@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from jaxseg.commands.train import train
 from jaxseg.errors import JaxsegError, unknown
-from jaxseg.evaluation.comparison import write_comparison
-from jaxseg.evaluation.results import RunResult
 from jaxseg.files import read_csv
 from jaxseg.models.catalogue import entry
+from jaxseg.reporting.comparison import write_comparison
+from jaxseg.reporting.console import say
+from jaxseg.reporting.results import RunResult
 from jaxseg.training.trainer import DivergedError
-from jaxseg.workflows.console import say
-from jaxseg.workflows.grid import read_grid
+from jaxseg.workflows.comparison_grid import read_grid
 from jaxseg.workflows.run_folder import CONFIG, Run, locked, require_unused
-from jaxseg.workflows.train import train
 
 
 def compare(

@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxseg import accelerator
-from jaxseg.cores import cores
 from jaxseg.models import Variables
-from jaxseg.runtime import compiled
+from jaxseg.runtime import accelerator
+from jaxseg.runtime.resources import cores
+from jaxseg.runtime.xla import compiled
 
 # The most images and pixels in a chunk. More images share the cost of reading the weights.
 _ON_CPU, _ON_ACCELERATOR = (8, 450_000), (16, 2**21)

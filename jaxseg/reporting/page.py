@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxseg import __version__
-from jaxseg.evaluation import charts
 from jaxseg.evaluation.rows import Row, column, defined
 from jaxseg.files import replacing, write_text
+from jaxseg.reporting import charts
 
 _TITLES = {"ccr": "CCR", "mse": "MSE", "iou": "IoU", "background_ccr": "All-background CCR"}
 _PARTS = {"train": "Training", "val": "Validation"}
@@ -115,7 +115,7 @@ def write_report(
         with replacing(folder / "figures" / f"{figure.name}{repeat}.png") as scratch:
             scratch.write_bytes(figure.png)
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxseg.evaluation"),
+        loader=jinja2.PackageLoader("jaxseg.reporting"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -12,9 +12,9 @@ from jaxseg.data.read import read_case
 from jaxseg.data.scans import natural_key
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.files import read_csv, write_csv
+from jaxseg.reporting.console import say, tracked
 from jaxseg.tasks import Task, model_file
 from jaxseg.tasks.base import Extras
-from jaxseg.workflows.console import say, tracked
 
 _REMEDY = "Choose another --out, or add --overwrite."
 

@@ -8,10 +8,11 @@ from PIL import Image
 
 from jaxseg.data.case import Case
 from jaxseg.data.labels import IGNORE, LabelMap
-from jaxseg.evaluation import figures, metrics
-from jaxseg.evaluation.gallery import Gallery
-from jaxseg.evaluation.report import Figure, Section, format_cell
+from jaxseg.evaluation import metrics
 from jaxseg.evaluation.rows import Row
+from jaxseg.reporting import figures
+from jaxseg.reporting.gallery import Gallery
+from jaxseg.reporting.page import Figure, Section, format_cell
 
 _EXAMPLES = 12
 _AT_EACH_END = 4

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from jaxseg.errors import JaxsegError, refuse, unknown
+from jaxseg.exporters.metadata import statement
 from jaxseg.exporters.stablehlo import to_stablehlo
-from jaxseg.exporters.statement import statement
 from jaxseg.files import replacing, write_json
+from jaxseg.reporting.console import say
 from jaxseg.tasks import Task, model_file
-from jaxseg.workflows.console import say
 
 Format = Literal["onnx", "stablehlo"]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from statistics import fmean, median, stdev
 from typing import Any
 
-from jaxseg.evaluation.report import Table, format_cell
 from jaxseg.evaluation.rows import Row, column, defined
+from jaxseg.reporting.page import Table, format_cell
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ from typing import Any
 
 import jax
 
-from jaxseg import accelerator, processes
 from jaxseg.config import Config, starting_point
 from jaxseg.data.dataset import Dataset
-from jaxseg.data.fingerprint import Fingerprint
 from jaxseg.data.listing import PARTS
 from jaxseg.errors import JaxsegError
-from jaxseg.runtime import tune_process
+from jaxseg.planning.fingerprint import Fingerprint
+from jaxseg.reporting.console import say
+from jaxseg.runtime import accelerator, processes
+from jaxseg.runtime.xla import tune_process
 from jaxseg.tasks import model_file
 from jaxseg.training import checkpoints
 from jaxseg.workflows import plan, run_folder, team
-from jaxseg.workflows.console import say
 from jaxseg.workflows.finish import finish, finish_folds
 from jaxseg.workflows.fit import fit
 from jaxseg.workflows.prepare import new_task, read_data, resolve

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation import charts
 from jaxseg.evaluation.bootstrap import RESAMPLES, dice_difference, slices_of
-from jaxseg.evaluation.report import Figure, Section, Table, write_report
-from jaxseg.evaluation.results import RunResult, Setting, csv_rows, markdown, pool_seeds, results_table
 from jaxseg.evaluation.rows import column, mean, number
-from jaxseg.evaluation.segmentation_tables import image_names
 from jaxseg.files import write_csv, write_text
+from jaxseg.reporting import charts
+from jaxseg.reporting.page import Figure, Section, Table, write_report
+from jaxseg.reporting.results import RunResult, Setting, csv_rows, markdown, pool_seeds, results_table
+from jaxseg.reporting.segmentation_tables import image_names
 
 __all__ = ["RunResult", "write_comparison"]
 

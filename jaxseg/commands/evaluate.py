@@ -10,9 +10,9 @@ from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.sources import list_source
 from jaxseg.data.survey import survey_listing, with_options
 from jaxseg.errors import JaxsegError, refuse
+from jaxseg.reporting.console import say
 from jaxseg.tasks import model_file
-from jaxseg.workflows.console import say
-from jaxseg.workflows.exposure import parts_in_run
+from jaxseg.workflows.leakage import parts_in_run
 from jaxseg.workflows.run_folder import Run, require_unused
 from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
 

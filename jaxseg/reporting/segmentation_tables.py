@@ -6,10 +6,10 @@ from statistics import median
 from typing import Any
 
 from jaxseg.data.listing import counted
-from jaxseg.evaluation import charts
 from jaxseg.evaluation.bootstrap import RESAMPLES
-from jaxseg.evaluation.report import Figure, Highlight, Section, Table
 from jaxseg.evaluation.rows import Row
+from jaxseg.reporting import charts
+from jaxseg.reporting.page import Figure, Highlight, Section, Table
 
 PATIENT, GROUP = "patient", "group"  # what images are pooled by, with and without patient ids
 _OVERLAPS = {"dice": "Dice", "iou": "IoU", "sensitivity": "Sensitivity", "precision": "Precision"}

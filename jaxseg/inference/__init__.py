@@ -1,0 +1,1 @@
+"""From scans to results: windows, mirrors, post-processing and the model file."""
