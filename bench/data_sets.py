@@ -20,8 +20,7 @@ def enlarge(manifest: Path, folder: Path, copies: int) -> Path:
         for index, record in enumerate(records):
             files = {f"image_{channel}": path for channel, path in enumerate(record.images)}
             row = {"patient": record.patient and f"{record.patient}-{copy}", "split": record.split}
-            for column, source in (files | {"mask": record.mask}).items():
-                assert source
+            for column, source in (files | {"mask": record.masks[0].path}).items():
                 row[column] = name = f"{copy}/{index}_{column}{source.suffix}"
                 _shift(source, folder / name, copy)
             rows.append({column: cell for column, cell in row.items() if cell})

@@ -10,7 +10,7 @@ import numpy as np
 import jaxseg
 from bench.workers.layouts import CLASSES
 from jaxseg.data.intensity import Scaling
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.models import Architecture
 from jaxseg.tasks import TASKS, Task, model_file
@@ -30,7 +30,7 @@ def untrained(model: str, size: int) -> Task:
         architecture,
         jax.tree.map_with_path(draw, architecture.shapes()),
         Preprocessing(size, (Scaling("8-bit"),) * channels, colour=channels == 3),
-        LabelMap(tuple(range(CLASSES))) if kind == "segmentation" else None,
+        LabelScheme(tuple(range(CLASSES))) if kind == "segmentation" else None,
         tuple(map(str, range(CLASSES))) if kind == "classification" else (),
     )
 

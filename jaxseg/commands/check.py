@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxseg.data.case import Record
+from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.dataset import with_split
 from jaxseg.data.label_values import value_name
 from jaxseg.data.labels import IGNORE
@@ -47,7 +47,7 @@ def check(
             ignore_label=ignore_label,
         )
     else:
-        record = Record(Path(source).absolute().name, (Path(source),), Path(mask))
+        record = Record(Path(source).absolute().name, (Path(source),), (MaskFile(Path(mask)),))
         found = survey_listing(Listing([record]), ignore_label)
 
     lines: dict[str, list[str]] = {}
@@ -128,7 +128,7 @@ def _split(found: Survey) -> list[str]:
 def _draw(found: Survey, out: Path) -> Path:
     """Cases from across the set, with foreground before those without."""
     path = out if out.suffix.lower() == ".png" else out / "contact_sheet.png"
-    inputs = (file for record in found.records for file in (*record.images, record.mask) if file)
+    inputs = (file for record in found.records for file in (*record.images, *(mask.path for mask in record.masks)))
     if path.exists() and any(map(path.samefile, inputs)):
         raise JaxsegError(f"{path} is one of the files being checked. Choose another --out.")
     marked = [r for r, one in zip(found.records, found.summaries, strict=True) if len(one.label_counts) > 1]

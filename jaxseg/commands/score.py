@@ -73,7 +73,7 @@ def _pair(records: Sequence[Record], folder: Path) -> list[Path]:
     owners: dict[Path, str] = {}
     for record in records:
         name = output_name(record)
-        candidates = by_stem[stem(name)] or by_stem[stem(record.mask or name)]
+        candidates = by_stem[stem(name)] or by_stem[stem(record.masks[0].path)]
         fits = [len(set(file.relative_to(folder).parts[:-1]) & set(name.parts[:-1])) for file in candidates]
         best = [file for file, fit in zip(candidates, fits, strict=True) if fit == max(fits)]
         if not best:

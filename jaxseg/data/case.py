@@ -5,7 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxseg.data.structures import Legend
 from jaxseg.errors import JaxsegError
+
+
+@dataclass(frozen=True)
+class MaskFile:
+    """One file, or one folder of slices, that annotates a case."""
+
+    path: Path
+    label: str | None = None  # the structure that the whole file shows. Files with the same label, or none, are united
+    item: str | None = None  # which image, in a file that annotates many
 
 
 @dataclass(frozen=True)
@@ -14,11 +24,16 @@ class Record:
 
     name: str  # a unique relative posix path, with its extension
     images: tuple[Path, ...]  # one file or DICOM folder per group of channels
-    mask: Path | None = None
+    masks: tuple[MaskFile, ...] = ()
     patient: str | None = None
     split: str | None = None
     label: str | None = None  # the class of the whole image
     series: str | None = None  # which DICOM series of a folder, as `list_scans` numbers them
+
+    @property
+    def mask_name(self) -> str:
+        """What a message calls the case's annotation."""
+        return str(self.masks[0].path) if len(self.masks) == 1 else f"The mask of {self.name}"
 
 
 @dataclass(frozen=True)
@@ -58,9 +73,10 @@ class Case:
     record: Record
     pixels: np.ndarray  # (D, H, W, C)
     geometry: Geometry
-    mask: np.ndarray | None = None  # (D, H, W), the user's own integer values
+    mask: np.ndarray | None = None  # (D, H, W), the user's own integer values, or those of `legend`
     modality: str | None = None  # "CT", "MR", ..., where the file says
     stack: Stack | None = None
+    legend: Legend | None = None  # where the mask's files name their structures
 
     @classmethod
     def from_array(cls, array: np.ndarray, name: str = "array") -> "Case":

@@ -27,7 +27,7 @@ def read_case(record: Record) -> Case:
     if others:
         channels = [_aligned(*other, case) for other in zip(record.images[1:], others, strict=True)]
         case = replace(case, pixels=np.concatenate([pixels, *channels], axis=-1), modality=None)
-    return replace(case, mask=read_mask(record.mask, case)) if record.mask else case
+    return replace(case, mask=read_mask(record.masks[0].path, case)) if record.masks else case
 
 
 def read_mask(path: Path, like: Case) -> np.ndarray:

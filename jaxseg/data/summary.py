@@ -48,7 +48,7 @@ def summarise(case: Case) -> CaseSummary:
         high=float(pixels.max()),
         modality=case.modality,
         hounsfield=tuple(map(looks_like_ct, np.moveaxis(pixels, -1, 0))),
-        tally=None if case.mask is None else _tally(case.mask, case.record.mask or case.record.name),
+        tally=None if case.mask is None else _tally(case.mask, case.record.mask_name),
     )
 
 

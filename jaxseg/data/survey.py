@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxseg.data.case import Record
 from jaxseg.data.groups import group_by_content, signature
-from jaxseg.data.labels import LabelMap, fit_labels
+from jaxseg.data.labels import LabelScheme, fit_labels
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.listing import Listing, series_suffix, some
 from jaxseg.data.partition import GROUP_PREFIX, straddling
@@ -31,7 +31,7 @@ class Survey:
     summaries: list[CaseSummary]
     digests: list[str | None]  # of the pixels; None for a blank image
     mask_digests: list[str | None]
-    labels: LabelMap | None
+    labels: LabelScheme | None
     problems: list[str]
     notes: list[str]
     patients_known: bool
@@ -61,7 +61,7 @@ def survey(
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
-    labels: LabelMap | None = None,
+    labels: LabelScheme | None = None,
 ) -> Survey:
     """Read a data set without splitting it or refusing its bad files.
 
@@ -78,7 +78,7 @@ def with_options(listing: Listing, classes: Sequence[str], patient_pattern: str 
     return name_by_pattern(chosen, patient_pattern) if patient_pattern else chosen
 
 
-def survey_listing(listing: Listing, ignore_label: int | None = None, labels: LabelMap | None = None) -> Survey:
+def survey_listing(listing: Listing, ignore_label: int | None = None, labels: LabelScheme | None = None) -> Survey:
     with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
         outcomes = list(pool.map(_read, listing.records))
     readings = [outcome for outcome in outcomes if isinstance(outcome, _Reading)]
@@ -86,7 +86,7 @@ def survey_listing(listing: Listing, ignore_label: int | None = None, labels: La
     summaries = [replace(one.summary, modality=one.summary.modality or listing.modality) for one in readings]
 
     label_notes: list[str] = []
-    if labels is None and any(reading.record.mask for reading in readings):
+    if labels is None and any(reading.record.masks for reading in readings):
         with _collecting(problems):
             labels, label_notes = fit_labels(summaries, listing.ignore_label if ignore_label is None else ignore_label)
             labels = labels.named(listing.label_names) if listing.label_names else labels

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxseg.data.case import Case, Record
 from jaxseg.data.formats.raster import reading
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.lattice import canonical, from_affine, reorient
 from jaxseg.data.scans import FORMATS, format_of, stem, suffix
 from jaxseg.errors import JaxsegError
@@ -40,7 +40,7 @@ def output_name(record: Record) -> Path:
     return name.with_name(stem(name) + extension)
 
 
-def write_mask(path: Path, classes: np.ndarray, case: Case, labels: LabelMap) -> None:
+def write_mask(path: Path, classes: np.ndarray, case: Case, labels: LabelScheme) -> None:
     """Write classes (D, H, W) as the user's own values or colours."""
     _write(path, labels.decode(classes).reshape(*classes.shape, -1), case)
 
@@ -76,7 +76,7 @@ def _write(path: Path, pixels: np.ndarray, case: Case) -> None:
         import_module(f"jaxseg.data.formats.{kind}").write(scratch, pixels, *geometry)
 
 
-def measure(classes: np.ndarray, case: Case, labels: LabelMap) -> list[dict[str, Any]]:
+def measure(classes: np.ndarray, case: Case, labels: LabelScheme) -> list[dict[str, Any]]:
     """A row for each foreground label: its pixels, and its area or volume where the spacing is known."""
     counts = sum(np.bincount(plane[plane > 0], minlength=labels.count) for plane in classes)
     spacing, is_volume = case.geometry.spacing, case.geometry.is_volume

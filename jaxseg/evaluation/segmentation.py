@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxseg.data.case import Case
-from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.data.labels import IGNORE, LabelScheme
 from jaxseg.data.partition import GROUP_PREFIX
 from jaxseg.errors import JaxsegError
 from jaxseg.evaluation import metrics
@@ -32,7 +32,7 @@ class SegmentationScores:
     "hd95_pixels"), so no mean can mix units. `tolerance` is that of surface Dice, in each case's unit.
     """
 
-    def __init__(self, labels: LabelMap, *, tolerance: float = 2.0) -> None:
+    def __init__(self, labels: LabelScheme, *, tolerance: float = 2.0) -> None:
         if not 0 <= tolerance < np.inf:
             raise JaxsegError(f"The surface Dice tolerance is {tolerance}. Give a distance of 0 or more.")
         if len(set(labels.names[1:])) < labels.count - 1:

@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxseg.data.case import Case, Record
 from jaxseg.data.components import pieces
-from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.data.labels import IGNORE, LabelScheme
 from jaxseg.data.read import read_case
 from jaxseg.data.stacks import numbered_runs, scans, stacked
 from jaxseg.runtime.resources import cores
@@ -46,7 +46,7 @@ class _Structure:
 _Scan = dict[int, _Structure]
 
 
-def fingerprint(records: Sequence[Record], labels: LabelMap, *, patients_known: bool) -> Fingerprint:
+def fingerprint(records: Sequence[Record], labels: LabelScheme, *, patients_known: bool) -> Fingerprint:
     by_patient = defaultdict(list)
     for record in records:
         by_patient[record.patient].append(record)
@@ -69,8 +69,8 @@ def fingerprint(records: Sequence[Record], labels: LabelMap, *, patients_known: 
     return _summarise([scan for patient in found for _, scan in patient], labels, depth)
 
 
-def _structures(scan: list[Case], labels: LabelMap) -> _Scan:
-    classes = np.concatenate([labels.encode(case.mask) for case in scan if case.mask is not None])
+def _structures(scan: list[Case], labels: LabelScheme) -> _Scan:
+    classes = np.concatenate([labels.encode(case) for case in scan if case.mask is not None])
     present = {index for plane in classes for index in np.unique(plane[plane > 0]).tolist()} - {IGNORE}
     planes = [plane for case in scan for plane in case.pixels]
     channels = max(plane.shape[-1] for plane in planes)
@@ -92,7 +92,7 @@ def _structures(scan: list[Case], labels: LabelMap) -> _Scan:
     return found
 
 
-def _summarise(found: list[_Scan], labels: LabelMap, depth: int) -> Fingerprint:
+def _summarise(found: list[_Scan], labels: LabelScheme, depth: int) -> Fingerprint:
     by_class = {index: [scan[index] for scan in found if index in scan] for index in range(1, labels.count)}
     by_class = {index: structures for index, structures in by_class.items() if structures}
     offsets = [[one.offset for one in structures] for structures in by_class.values()] + [

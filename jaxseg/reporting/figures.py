@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from jaxseg.data.case import Case
-from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.data.labels import IGNORE, LabelScheme
 from jaxseg.evaluation.boundary import outline
 from jaxseg.files import replacing
 
@@ -130,13 +130,13 @@ def save_overlay(path: Path, case: Case, classes: np.ndarray) -> None:
     _save(path, montage(pictures, 5, [f"slice {index}" for index in shown]))
 
 
-def contact_sheet(path: Path, cases: Iterable[Case], labels: LabelMap | None) -> None:
+def contact_sheet(path: Path, cases: Iterable[Case], labels: LabelScheme | None) -> None:
     """A PNG of the first SHEET_CASES cases, each named and at the slice where its mask is largest."""
     pictures, captions = [], []
     for case in islice(cases, SHEET_CASES):
         index, mask = len(case.pixels) // 2, None
         if labels is not None and case.mask is not None:
-            classes = labels.encode(case.mask, case.record.name)
+            classes = labels.encode(case)
             areas = _foreground(classes)
             index = int(areas.argmax()) if areas.any() else index
             mask = classes[index]

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from jaxseg.data.case import Case
-from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.data.labels import IGNORE, LabelScheme
 from jaxseg.evaluation import metrics
 from jaxseg.evaluation.rows import Row
 from jaxseg.reporting import figures
@@ -48,7 +48,7 @@ class _Kept:
 class SegmentationPictures:
     """Holds a bounded number of small pictures, however many slices it is offered."""
 
-    def __init__(self, labels: LabelMap) -> None:
+    def __init__(self, labels: LabelScheme) -> None:
         self._labels = labels
         self._gallery: Gallery[tuple[str, Image.Image]] = Gallery(_EXAMPLES)
         self._kept: dict[str, dict[str, _Kept]] = {}  # by patient, then by the reason for keeping

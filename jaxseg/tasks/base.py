@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxseg.data.case import Case, Record
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.layouts import find_inputs
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.read import read_case
@@ -50,7 +50,7 @@ class Task(ABC):
     architecture: Architecture
     variables: Variables
     preprocessing: Preprocessing
-    labels: LabelMap | None = None  # of masks
+    labels: LabelScheme | None = None  # of masks
     class_names: tuple[str, ...] = ()  # of whole images
     members: int = 1  # of an ensemble, whose variables lie under "member1", "member2", ...
     precision: str = field(default_factory=accelerator.precision, kw_only=True)  # of this process, and not saved

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxseg.data.components import certainty, strays
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.stacks import scans
 from jaxseg.inference.windows import Prediction, classify
 
@@ -51,7 +51,7 @@ class Decision:
             return strays(mask, certainties) if len(mask) > 1 else np.zeros_like(mask)
         return np.stack(list(map(strays, mask, certainties)))
 
-    def describe(self, labels: LabelMap) -> list[str]:
+    def describe(self, labels: LabelScheme) -> list[str]:
         mirrors = " and ".join(AXES[axis] for axis in self.flips)
         names = ", ".join(labels.names[index] for index in self.largest)
         where = "each scan, in 3D; a lone slice is left as it is" if self.in_3d else "each slice"

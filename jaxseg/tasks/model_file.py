@@ -12,7 +12,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.listing import some
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.errors import JaxsegError
@@ -32,7 +32,7 @@ _READABLE = ("1", "2")  # the second only adds fields, whose defaults mean the f
 class _Header:
     architecture: Architecture
     preprocessing: Preprocessing
-    labels: LabelMap | None
+    labels: LabelScheme | None
     class_names: tuple[str, ...]
     members: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
     decision: Decision | None = None

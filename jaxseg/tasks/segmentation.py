@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxseg.data.case import Case, Record
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.read import read_case
 from jaxseg.data.scans import stem
 from jaxseg.data.write import map_name, measure, output_name, write_map, write_mask
@@ -30,7 +30,7 @@ from jaxseg.training.steps import Batch
 class Segmentation(Task):
     """`predict` gives a mask of the input's own shape, in the label values of the training masks."""
 
-    labels: LabelMap = field(default=LabelMap((0, 1)))
+    labels: LabelScheme = field(default=LabelScheme((0, 1)))
     decision: Decision = field(default_factory=Decision)
     loss: tuple[str, ...] = ("cross_entropy",)  # for training, and not saved
 
@@ -97,7 +97,7 @@ class Segmentation(Task):
         return self.decision.clean(found)
 
 
-def score_masks(predictions: Iterable[Prediction], labels: LabelMap, tolerance: float) -> Scores:
+def score_masks(predictions: Iterable[Prediction], labels: LabelScheme, tolerance: float) -> Scores:
     scores = SegmentationScores(labels, tolerance=tolerance)
     for prediction in predictions:
         scores.add(prediction.case, prediction.classes, None if prediction.removed is None else prediction.removed > 0)

@@ -68,7 +68,7 @@ def _count(task: Segmentation, records: Sequence[Record], allowed: Decision, thr
     )
     counts: dict[str | None, np.ndarray] = defaultdict(lambda: np.zeros((2 * len(thresholds), classes, 2, 2), int))
     for scan in scans(predictions, lambda prediction: prediction.case):
-        truth = np.concatenate([task.labels.encode(one.case.mask) for one in scan if one.case.mask is not None])
+        truth = np.concatenate([task.labels.encode(one.case) for one in scan if one.case.mask is not None])
         known = truth != IGNORE
         sure = [np.concatenate([one.classes[..., half] for one in scan]) for half in (-2, -1)]
         for alternative, row in enumerate(counts[scan[0].case.record.patient]):

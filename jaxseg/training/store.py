@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from jaxseg.data.case import Case, Record
-from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.data.labels import IGNORE, LabelScheme
 from jaxseg.data.preprocessing import Preprocessing, as_float
 from jaxseg.data.read import read_case
 from jaxseg.data.stacks import numbered_runs, stacked
@@ -65,7 +65,11 @@ class SliceStore:
 
     @classmethod
     def build(
-        cls, records: Sequence[Record], preprocessing: Preprocessing, labels: LabelMap | None, path: Path | None = None
+        cls,
+        records: Sequence[Record],
+        preprocessing: Preprocessing,
+        labels: LabelScheme | None,
+        path: Path | None = None,
     ) -> "SliceStore":
         """Without a `path`, the file has no name and so never outlives us."""
         folder = path.parent if path else cache_dir()  # the system's temporary folder is often in memory
@@ -130,7 +134,7 @@ class SliceStore:
 
 
 class _Writer:
-    def __init__(self, file: BufferedIOBase, preprocessing: Preprocessing, labels: LabelMap | None) -> None:
+    def __init__(self, file: BufferedIOBase, preprocessing: Preprocessing, labels: LabelScheme | None) -> None:
         self._file, self._preprocessing, self._labels = file, preprocessing, labels
         self._lock = threading.Lock()
 
@@ -142,9 +146,9 @@ class _Writer:
             return [str(error)]
 
     def _read(self, record: Record) -> Case:
-        if self._labels and not record.mask:
+        if self._labels and not record.masks:
             raise JaxsegError(f"{record.name} has no mask. Add one or remove the case.")
-        return read_case(record if self._labels else replace(record, mask=None))
+        return read_case(record if self._labels else replace(record, masks=()))
 
     def _add(self, case: Case) -> list[_Slice]:
         tiling, slices = self._preprocessing.tiling(case), []
@@ -152,7 +156,7 @@ class _Writer:
         for index, plane in enumerate(self._preprocessing.planes(case)):
             classes, anchors, present = None, [], []
             if self._labels and case.mask is not None:
-                encoded = self._labels.encode(case.mask[index], case.record.mask)[..., None]
+                encoded = self._labels.encode(case.mask[index], case.record.mask_name)[..., None]
                 fitted = tiling.fit(encoded, fill=IGNORE, nearest=True)
                 classes, found = self._append(fitted), np.flatnonzero((fitted > 0) & (fitted != IGNORE))
                 if len(corners) > 1 and found.size:

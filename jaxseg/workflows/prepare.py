@@ -110,7 +110,7 @@ def new_task(config: Config, dataset: Dataset) -> Task:
         stack_depth=config.stack_depth or 0,
     )
     for record in dataset.part("test"):  # now, and not once training is over
-        preprocessing.check(read_case(replace(record, mask=None)))
+        preprocessing.check(read_case(replace(record, masks=())))
     class_names = tuple(dataset.class_names) if kind == "classification" else ()
     architecture = Architecture.of(
         config.model,

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from PIL import Image
 from pydicom import uid
 
-from jaxseg.data.case import Record
+from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.read import read_case
 
 ORIGIN, SPACING = (-10.0, 20.0, 5.0), (0.5, 0.75, 1.25)  # x, y, z
@@ -15,7 +15,7 @@ PATIENT, SERIES = "Secret^Patient", "1.2.826.0.1.77777"
 
 def read(image, mask=None, series=None):
     images = image if isinstance(image, tuple) else (image,)
-    return read_case(Record(images[0].name, images, mask, series=series))
+    return read_case(Record(images[0].name, images, (MaskFile(mask),) if mask else (), series=series))
 
 
 def noise(*shape, high=256, dtype=np.uint8, low=0):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxseg.data.labels import IGNORE, LabelMap, fit_labels
+from jaxseg.data.labels import IGNORE, LabelScheme, fit_labels
 from jaxseg.data.preprocessing import summarise
 from jaxseg.data.write import write_mask
 from jaxseg.errors import JaxsegError
@@ -50,7 +50,7 @@ def test_every_way_to_save_a_binary_mask_gives_the_same_classes_in_one_set(fit, 
 )
 def test_predictions_are_written_with_the_users_own_values(fit, tmp_path, values):
     labels, _, (case,) = fit(values[RINGS])
-    labels = msgspec.json.decode(msgspec.json.encode(labels), type=LabelMap)
+    labels = msgspec.json.decode(msgspec.json.encode(labels), type=LabelScheme)
     classes = labels.encode(case.mask)
     assert labels.count == 4
     assert np.array_equal(classes[0] == 0, RINGS == 0)
@@ -116,3 +116,20 @@ def test_an_ignore_label_is_no_class_and_is_suggested_where_it_seems_meant(fit):
 def test_masks_that_seem_inverted_are_pointed_out(fit):
     _, (note,), _ = fit(255 * (1 - DISC))
     assert "inverted" in note and fit(255 * DISC)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("labels", "logits", "classes"),
+    [
+        (LabelScheme((0, 255)), [[-1], [1]], [0, 1]),
+        (LabelScheme((0, 2, 4)), [[1, 0, 0], [0, 0, 1]], [0, 2]),
+        (LabelScheme((0, 1, 2), titles=("", "a", "b"), combinations=((), (1,), (1, 2))), [[1, -1], [1, 1]], [1, 2]),
+    ],
+)
+def test_a_scheme_turns_its_own_logits_into_classes(labels, logits, classes):
+    probabilities = labels.activate(np.float32(logits))
+    assert probabilities.shape[-1] == labels.outputs
+    assert labels.decide(probabilities).tolist() == labels.decide(np.asarray(probabilities)).tolist() == classes
+    for label in labels.foreground:
+        likely = labels.probability(probabilities, label) > 0.5
+        assert labels.covers(np.uint8([*classes, IGNORE]), label).tolist() == [*likely.tolist(), False]

@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from jaxseg.data.case import Record
-from jaxseg.data.labels import IGNORE, LabelMap
+from jaxseg.data.case import MaskFile, Record
+from jaxseg.data.labels import IGNORE, LabelScheme
 from jaxseg.data.preprocessing import Preprocessing, fit_preprocessing, summarise
 from jaxseg.data.read import read_case
 from jaxseg.errors import JaxsegError
 from jaxseg.training.store import SliceStore
 from tests.data.scan_files import noise, volume
 
-BINARY = LabelMap((0, 1))
+BINARY = LabelScheme((0, 1))
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def record(tmp_path, monkeypatch):
             volume(tmp_path / f"{name}{role}.nii", array, spacing=(1, 1, 1))
             for role, array in (("", pixels), ("_mask", mask.astype(np.uint8)))
         )
-        return Record(image.name, (image,), mask)
+        return Record(image.name, (image,), (MaskFile(mask),))
 
     return record
 
@@ -48,7 +48,7 @@ def test_training_sees_exactly_what_prediction_does(record, tmp_path, dtype, pat
 def test_padding_and_the_ignore_label_are_ignored(record):
     mask = np.tile([0, 0, 4, 4, 9, 9, 0, 0], (1, 4, 1))
     records = [record("a", noise(1, 4, 8), mask)]
-    with SliceStore.build(records, Preprocessing(4), LabelMap((0, 4), ignore=9)) as store:
+    with SliceStore.build(records, Preprocessing(4), LabelScheme((0, 4), ignore=9)) as store:
         padding, row = [IGNORE] * 4, [0, 1, IGNORE, 0]
         assert store.batch([0])[1].tolist() == [[padding, row, row, padding]]
 
@@ -67,7 +67,7 @@ def test_random_patches_stay_aligned_and_find_a_rare_lesion(record):
 def test_every_bad_case_is_refused_at_once(record):
     good, strange = (record(name, noise(2, 4, 4), noise(2, 4, 4, high=high)) for name, high in (("a", 2), ("b", 3)))
     with pytest.raises(JaxsegError, match=r"2 problems:\n.*b_mask\.nii has label 2.*\n.*a\.nii has no mask"):
-        SliceStore.build([good, strange, replace(good, mask=None)], Preprocessing(4), BINARY)
+        SliceStore.build([good, strange, replace(good, masks=())], Preprocessing(4), BINARY)
 
 
 def test_a_cache_folder_that_cannot_be_written_is_named(record, tmp_path):

@@ -6,14 +6,14 @@ import tifffile
 
 from jaxseg.data.case import Case, Record
 from jaxseg.data.label_values import COLOUR
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.read import read_mask
 from jaxseg.data.write import measure, output_name, write_map, write_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import noise, picture, read, volume
 
 CLASSES = noise(5, 6, 7, high=3)
-LABELS = LabelMap((0, 2, 7))
+LABELS = LabelScheme((0, 2, 7))
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_a_volumes_mask_reads_back_with_the_same_values(tmp_path, name, values):
     else:
         volume(tmp_path / name, CLASSES, orientation="RSP")
     case = read(tmp_path / name)
-    write_mask(path := tmp_path / "out" / output_name(case.record), CLASSES, case, LabelMap(values))
+    write_mask(path := tmp_path / "out" / output_name(case.record), CLASSES, case, LabelScheme(values))
     assert [file.name for file in path.parent.iterdir()] == [name]
     assert np.array_equal(read_mask(path, case), np.take(values, CLASSES))
 

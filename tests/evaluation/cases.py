@@ -3,11 +3,11 @@
 import numpy as np
 
 from jaxseg.data.case import Case, Geometry, Record
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 
 
 def label_map(*values, ignore=None):
-    return LabelMap(values, ignore)
+    return LabelScheme(values, ignore)
 
 
 def square(start, side):

@@ -13,7 +13,7 @@ from PIL import Image
 import jaxseg
 from jaxseg.cli import main
 from jaxseg.data.intensity import Scaling
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.exporters.metadata import statement
 from jaxseg.models import Architecture
@@ -96,7 +96,7 @@ def test_an_ensemble_with_flips_and_clean_up_gives_the_masks_of_a_folder_of_slic
     ids=["patches", "spacing"],
 )
 def test_the_statement_covers_volumes_scalings_and_windows(preprocessing, tmp_path):
-    task = untrained(tmp_path, "unet_tiny", preprocessing, labels=LabelMap((0, 255)))
+    task = untrained(tmp_path, "unet_tiny", preprocessing, labels=LabelScheme((0, 255)))
     volume = np.random.default_rng(0).normal(0, 1500, (2, 14, 41, task.preprocessing.channels)).astype(np.int16)
     image = SimpleITK.GetImageFromArray(volume.squeeze())
     image.SetSpacing((1.0, 1.25, 3.0))

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from jaxseg.data.case import MaskFile
 from jaxseg.data.layouts.patients import name_by_folder
 from jaxseg.data.layouts.places import Place, as_record, by_case, case_problems, list_places, with_channels
 from jaxseg.data.listing import Listing, some
@@ -39,8 +40,8 @@ def read_folder(folder: Path, *, masks: bool | None) -> Listing:
         if key not in faults:
             # imagesTr/ is the training part beside imagesTs/; alone it is a whole set.
             split = files[0].split or ("train" if is_split and files[0].in_decathlon else None)
-            mask = truths[key][0].scan.path if masks else None
-            records.append(replace(as_record(files), mask=mask, split=split))
+            mask_files = (MaskFile(truths[key][0].scan.path),) if masks else ()
+            records.append(replace(as_record(files), masks=mask_files, split=split))
     records, naming = name_by_folder(records, masked=bool(truths))
     return Listing(records, list(faults.values()), notes + naming)
 

@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from jaxseg.data.case import Record
+from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.layouts.patients import patients_by_folder
 from jaxseg.data.listing import PART_SPELLINGS, PARTS, Listing, series_suffix, some
 from jaxseg.errors import JaxsegError, refuse
@@ -47,7 +47,7 @@ def read_manifest(path: Path, *, masks: bool | None) -> Listing:
             problems.append(f"{path}, line {line} has split {row['split']!r}. Use {', '.join(PARTS)}.")
         else:
             record = _record(path.parent, {column: row.get(column, "") for column in used}, channels)
-            missing = [file for file in (*record.images, record.mask) if file and not file.exists()]
+            missing = [file for file in (*record.images, *(mask.path for mask in record.masks)) if not file.exists()]
             problems += [f"{path}, line {line}: {file} does not exist. Correct the path." for file in missing]
             records += [] if missing else [record]
 
@@ -110,7 +110,7 @@ def _record(folder: Path, row: dict[str, str], channels: list[str]) -> Record:
     return Record(
         name="",
         images=tuple(map(locate, channels)),
-        mask=locate("mask") if "mask" in row else None,
+        masks=(MaskFile(locate("mask")),) if "mask" in row else (),
         patient=row.get("patient"),
         split=PART_SPELLINGS.get(row.get("split", "").lower()),
         label=row.get("label") or None,

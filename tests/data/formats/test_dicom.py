@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.read import Scan, list_scans
 from jaxseg.data.write import measure, output_name, write_mask
 from jaxseg.errors import JaxsegError
@@ -100,7 +100,7 @@ def test_an_oblique_series_lies_where_itk_puts_it_and_nothing_identifies_it(tmp_
         dicom(tmp_path / "scan.1" / f"{z}.dcm", plane, **place)
     case = read(tmp_path / "scan.1")
     assert output_name(case.record).name == "scan.1.nii.gz"
-    write_mask(path := tmp_path / "mask.nii.gz", (case.pixels[..., 0] > 500).view(np.uint8), case, LabelMap((0, 1)))
+    write_mask(path := tmp_path / "mask.nii.gz", (case.pixels[..., 0] > 500).view(np.uint8), case, LabelScheme((0, 1)))
     source = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "scan.1")))
     overlaid = sitk.Resample(sitk.ReadImage(path), source, interpolator=sitk.sitkNearestNeighbor)
     assert np.array_equal(sitk.GetArrayFromImage(overlaid), sitk.GetArrayFromImage(source) > 500)
@@ -127,9 +127,9 @@ def test_a_tilted_gantry_gives_a_sheared_grid_and_the_true_volume(tmp_path):
     for z, plane in enumerate(CT):
         dicom(tmp_path / "ct" / f"{z}.dcm", plane, ImagePositionPatient=[0, z, 2 * z])
     case, everything = read(tmp_path / "ct"), np.ones(CT.shape, np.uint8)
-    write_mask(tmp_path / "mask.nii", everything, case, LabelMap((0, 1)))
+    write_mask(tmp_path / "mask.nii", everything, case, LabelScheme((0, 1)))
     assert nibabel.load(tmp_path / "mask.nii").affine[:3, 2] == pytest.approx([0, -1, 2])
-    assert measure(everything, case, LabelMap((0, 1)))[0]["volume_mm3"] == CT.size * 0.5 * 0.75 * 2
+    assert measure(everything, case, LabelScheme((0, 1)))[0]["volume_mm3"] == CT.size * 0.5 * 0.75 * 2
 
 
 def test_a_radiograph_in_monochrome1_is_inverted_and_needs_no_position(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image, ImageOps
 
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.write import output_name, write_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import noise, picture, read, truncate
@@ -90,7 +90,7 @@ def test_exif_is_applied_as_a_viewer_does_and_the_written_mask_overlays(tmp_path
         case = read(path, mask)
         assert np.array_equal(case.pixels[0, ..., 0], shown)
         assert np.array_equal(case.mask[0], shown > 128)
-    write_mask(out := tmp_path / output_name(case.record), case.mask, case, LabelMap((0, 1)))
+    write_mask(out := tmp_path / output_name(case.record), case.mask, case, LabelScheme((0, 1)))
     with Image.open(out) as written:
         assert np.array_equal(ImageOps.exif_transpose(written), shown > 128)
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from jaxseg.data.labels import LabelMap
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.write import output_name, write_map, write_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import SPACING, itk_image, noise, picture, read, truncate, volume
@@ -14,7 +14,7 @@ SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 
 
 def written(case, folder):
-    write_mask(path := folder / "out" / output_name(case.record), case.mask, case, LabelMap((0, 1)))
+    write_mask(path := folder / "out" / output_name(case.record), case.mask, case, LabelScheme((0, 1)))
     return path
 
 

@@ -29,7 +29,7 @@ def test_images_pair_with_their_masks(tmp_path, image, mask, split):
         (tmp_path / image).with_name(junk).write_bytes(b"junk")
     listing = list_cases(tmp_path, masks=True)
     (record,) = listing.records
-    assert (record.name, record.mask, record.split) == (image, tmp_path / mask, split)
+    assert (record.name, record.masks[0].path, record.split) == (image, tmp_path / mask, split)
     assert (record.patient, record.label, listing.problems) == (None, None, [])
 
 
@@ -76,7 +76,7 @@ def test_folders_name_patients_or_classes(tmp_path, folders, masked, patients, l
     pairs(tmp_path, *stems) if masked else write(tmp_path, *[f"{stem}.png" for stem in stems])
     records = list_cases(tmp_path, masks=False).records
     assert (column(records, "patient"), column(records, "label")) == (patients, labels)
-    assert not any(column(records, "mask"))
+    assert not any(column(records, "masks"))
 
 
 def test_a_pattern_names_patients(tmp_path):
@@ -117,7 +117,7 @@ def test_inputs_keep_sub_folders_and_leave_masks_out(tmp_path):
     assert column(find_inputs([tmp_path]), "name") == ["images/s_0000.png", "images/s_0001.png", "p/a.png"]
     assert column(find_inputs([tmp_path / "p/a_mask.png"]), "name") == ["a_mask.png"]
     (record,) = find_inputs([manifest(tmp_path / "m", "patient", "a,1")])
-    assert (record.name, record.mask) == ("a.png", None)
+    assert (record.name, record.masks) == ("a.png", ())
 
 
 def test_numbered_volumes_are_channels_of_one_input(tmp_path):

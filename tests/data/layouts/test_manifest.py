@@ -27,7 +27,7 @@ def test_rows_become_records_relative_to_the_manifest(listed, tmp_path):
         ("d/b.png", "8", "val", "stone"),
         ("d/é 1.png", "007", "train", "cyst"),
     ]
-    assert (records[0].images, records[0].mask) == ((tmp_path / "d/b.png",), tmp_path / "d/b_mask.png")
+    assert (records[0].images, records[0].masks[0].path) == ((tmp_path / "d/b.png",), tmp_path / "d/b_mask.png")
     assert list_cases(tmp_path / "manifest.csv", masks=True).records == records
 
 
@@ -85,7 +85,7 @@ def test_a_table_that_cannot_be_trusted_is_refused(listed, text, encoding, cause
 
 def test_masks_that_are_not_wanted_need_not_exist(listed):
     listing = listed("image,mask\nd/b.png,gone.png", masks=False)
-    assert column(listing.records, "mask") == [None] and not listing.problems
+    assert column(listing.records, "masks") == [()] and not listing.problems
 
 
 def test_names_never_climb_out_of_a_folder(tmp_path):
