@@ -27,7 +27,8 @@ class Scan:
 
     path: Path
     series: str | None = None  # "1", "2", ... where the folder holds several
-    is_seg: bool = field(default=False, compare=False)  # a DICOM segmentation found in a folder
+    is_seg: bool = field(default=False, compare=False)  # a DICOM SEG or RTSTRUCT found in a folder
+    uids: frozenset[str] = field(default=frozenset(), compare=False, repr=False)  # its series, or those it annotates
 
 
 def suffix(path: Path) -> str:
@@ -99,9 +100,11 @@ def _scans_below(folder: Path, above: frozenset[Path]) -> Iterator[Scan]:
         from jaxseg.data.formats.dicom_headers import sort_out
 
         found = sort_out(dicom_files(folder))
-        yield from (Scan(path, is_seg=path in found.segmentations) for path in found.alone + found.damaged)
-        for number in range(len(found.series)):
-            yield Scan(folder, str(number + 1) if len(found.series) > 1 else None)
+        uids = {path: frozenset([uid]) for path, uid in found.uids.items() if uid}
+        yield from (Scan(path, uids=uids.get(path, frozenset())) for path in found.alone + found.damaged)
+        yield from (Scan(path, is_seg=True, uids=drawn.series) for path, drawn in found.annotations.items())
+        for number, files in enumerate(found.series, 1):
+            yield Scan(folder, str(number) if len(found.series) > 1 else None, uids=uids.get(files[0], frozenset()))
 
 
 def _entries(folder: Path) -> list[Path]:

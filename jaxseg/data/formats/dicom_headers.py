@@ -1,13 +1,15 @@
-"""What DICOM headers say: which files form a series, and where each frame lies. No identifier leaves here."""
+"""What DICOM headers say: which files form a series, what was drawn on it, and where each frame lies."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pydicom
+from pydicom.filereader import read_partial
+from pydicom.tag import Tag
 
 from jaxseg.data.case import Grid
 from jaxseg.data.lattice import from_affine
@@ -21,6 +23,19 @@ _GROUPS = {  # where a multi-frame file keeps what a single frame has at the top
     "RescaleIntercept": "PixelValueTransformationSequence",
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
 }
+ANNOTATIONS = ("SEG", "RTSTRUCT")
+_PIXELS = frozenset(map(Tag, ("PixelData", "FloatPixelData", "DoubleFloatPixelData")))
+_DRAWINGS = frozenset(map(Tag, ("StructureSetROISequence", "SegmentSequence")))  # they follow the references
+_FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file begins that was saved without its preamble
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What a SEG or RTSTRUCT says it was drawn on. UIDs identify a study, so they are never printed."""
+
+    modality: str
+    series: frozenset[str] = field(repr=False)  # empty where the file names none
+    frames_of_reference: frozenset[str] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -28,13 +43,48 @@ class Contents:
     """The DICOM files of one folder."""
 
     series: list[list[Path]]  # stacks of single-frame files
-    alone: list[Path]  # multi-frame files, lone slices, radiographs and segmentations
+    alone: list[Path]  # multi-frame files, lone slices and radiographs
     damaged: list[Path]
-    segmentations: set[Path]
+    annotations: dict[Path, Reference]
+    uids: dict[Path, str | None] = field(repr=False)  # the series UID of each file in `series` and `alone`
 
 
-def read_header(path: Path) -> pydicom.Dataset:
-    return pydicom.dcmread(path, stop_before_pixels=True)
+def read_header(path: Path, until: frozenset[int] = _PIXELS) -> pydicom.Dataset:
+    """The attributes before the first of these tags."""
+    with path.open("rb") as file:
+        bare = file.read(2) in _FIRST_GROUPS
+        file.seek(0)
+        return read_partial(file, lambda tag, vr, length: tag in until, force=bare)
+
+
+def read_summary(path: Path) -> pydicom.Dataset:
+    """The header without an annotation's segments, frames or contours, which take long to parse."""
+    return read_header(path, _PIXELS | _DRAWINGS)
+
+
+def uid_of(holder: pydicom.Dataset, keyword: str) -> str | None:
+    """Taken from the bytes: parsing a malformed UID would print it in a warning."""
+    value = getattr(holder.get_item(keyword), "value", None)
+    return (value.decode("latin-1").strip("\0 ") if isinstance(value, bytes) else value) or None
+
+
+def drawn_on(path: Path) -> Reference | None:
+    """What a file annotates, or None if it is no SEG or RTSTRUCT."""
+    return reference(read_summary(path))
+
+
+def reference(header: pydicom.Dataset) -> Reference | None:
+    if header.get("Modality") not in ANNOTATIONS:
+        return None
+    frames = header.get("ReferencedFrameOfReferenceSequence", [])
+    studies = [study for frame in frames for study in frame.get("RTReferencedStudySequence", [])]
+    series = [one for study in studies for one in study.get("RTReferencedSeriesSequence", [])]
+    series += header.get("ReferencedSeriesSequence", [])
+    return Reference(
+        header.Modality,
+        frozenset(filter(None, (uid_of(one, "SeriesInstanceUID") for one in series))),
+        frozenset(filter(None, (uid_of(one, "FrameOfReferenceUID") for one in (header, *frames)))),
+    )
 
 
 def frame_count(header: pydicom.Dataset) -> int:
@@ -68,22 +118,20 @@ def frame_grid(header: pydicom.Dataset, frame: int) -> Grid | None:
 
 
 def sort_out(files: Iterable[Path]) -> Contents:
-    """Group files into series, in the order of their first files. Reports and indexes are left out."""
+    """Group files into series, in the order of their first files. Doses, plans, reports and indexes are left out."""
     stacks: dict[Any, list[tuple[Grid, list[Path]]]] = defaultdict(list)
-    series, alone, damaged, segmentations = [], [], [], set()
+    series, alone, damaged, annotations, uids = [], [], [], {}, {}
     for path in files:
         try:
-            header = read_header(path)
-            kind = header.file_meta.MediaStorageSOPClassUID.name
-            is_whole = "Modality" in header or "DirectoryRecordSequence" in header
-            if is_whole and "Rows" not in header and "Image Storage" not in kind:
+            header = read_summary(path)
+            if drawn := reference(header):
+                annotations[path] = drawn
+            if drawn or not _is_scan(header):
                 continue
             grid = frame_grid(header, 0)
-            if header.get("Modality") == "SEG":
-                segmentations.add(path)
-            stackable = grid and frame_count(header) == 1 and path not in segmentations
-            # Left as bytes: parsing a malformed UID would print it in a warning.
-            key = (getattr(header.get_item("SeriesInstanceUID"), "value", None), header.Rows, header.Columns)
+            stackable = grid and frame_count(header) == 1
+            uids[path] = uid_of(header, "SeriesInstanceUID")
+            key = (uids[path], header.Rows, header.Columns)
         except Exception:  # pydicom fails in many ways, and reading the file reports which
             damaged.append(path)
             continue
@@ -95,7 +143,15 @@ def sort_out(files: Iterable[Path]) -> Contents:
             series.append([path])
             stacks[key].append((grid, series[-1]))
     lone = [paths[0] for paths in series if len(paths) == 1]
-    return Contents([paths for paths in series if len(paths) > 1], alone + lone, damaged, segmentations)
+    return Contents([paths for paths in series if len(paths) > 1], alone + lone, damaged, annotations, uids)
+
+
+def _is_scan(header: pydicom.Dataset) -> bool:
+    """A header that breaks off counts as one, so that a truncated slice is reported and not lost."""
+    if "Modality" not in header:
+        return "DirectoryRecordSequence" not in header
+    kind = header.file_meta.get("MediaStorageSOPClassUID") or header.SOPClassUID
+    return header.Modality != "RTDOSE" and ("Rows" in header or "Image Storage" in kind.name)
 
 
 def parallel(first: Grid, second: Grid) -> bool:

@@ -108,12 +108,24 @@ def test_an_oblique_series_lies_where_itk_puts_it_and_nothing_identifies_it(tmp_
         assert secret.encode() not in gzip.decompress(path.read_bytes()) + repr(case).encode()
 
 
-def test_contours_beside_a_series_are_left_out_and_refused_as_a_mask(tmp_path):
-    contours = {"SOPClassUID": uid.RTStructureSetStorage, "Modality": "RTSTRUCT"}
-    path = dicom(series(tmp_path, CT) / "rt.dcm", CT[0], encode=lambda dataset: dataset.pop("Rows"), **contours)
-    assert list_scans(tmp_path) == [Scan(tmp_path)]
-    with pytest.raises(JaxsegError, match=r"rt\.dcm holds no image"):
-        read(tmp_path, path)
+def test_annotations_are_listed_with_their_series_and_doses_and_plans_are_not_scans(tmp_path):
+    series(tmp_path, CT)
+    study = item(RTReferencedSeriesSequence=[item(SeriesInstanceUID=SERIES)])
+    others = {
+        "RTSTRUCT": {"ReferencedFrameOfReferenceSequence": [item(RTReferencedStudySequence=[study])]},
+        "SEG": {"ReferencedSeriesSequence": [item(SeriesInstanceUID="1.2.3")]},
+        "RTPLAN": {"SOPClassUID": uid.RTPlanStorage, "encode": lambda dataset: dataset.pop("Rows")},
+        "RTDOSE": {"SOPClassUID": uid.RTDoseStorage},
+    }
+    for modality, attributes in others.items():
+        dicom(tmp_path / modality, CT[0], Modality=modality, SeriesInstanceUID="1.9", **attributes)
+    assert [(scan.path, scan.is_seg, scan.uids) for scan in list_scans(tmp_path)] == [
+        (tmp_path, False, {SERIES}),
+        (tmp_path / "RTSTRUCT", True, {SERIES}),
+        (tmp_path / "SEG", True, {"1.2.3"}),
+    ]
+    assert SERIES not in repr(list_scans(tmp_path))
+    assert np.array_equal(read(tmp_path).pixels[..., 0], CT)
 
 
 def test_a_malformed_uid_is_not_printed(tmp_path):
