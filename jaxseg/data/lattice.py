@@ -8,6 +8,7 @@ import numpy as np
 from jaxseg.data.case import Grid
 
 _TOLERANCE = 0.1  # voxels, anywhere in the volume
+_UNITS = (1, 1e3, 10, 1e-3, 1e-6)  # the millimetres in those that a header may state
 _THICK = 2.0  # slices this many times as thick as their pixels are wide set the viewing plane
 # For the patient axis that slices cut (L, P, S): the axis and sign along columns, rows and slices.
 _VIEWS = {
@@ -51,6 +52,19 @@ def canonical(grid: Grid) -> Grid:
     return from_affine(size, affine(grid) @ steps)
 
 
+def part(grid: Grid, first: tuple[int, ...], size: tuple[int, ...]) -> Grid:
+    """The box of this size that begins at the voxel `first` (x, y, z)."""
+    return replace(grid, size=size, origin=tuple((affine(grid)[:3] @ [*first, 1]).tolist()))
+
+
+def unsheared(grid: Grid) -> Grid:
+    """With the slices stacked along their normal, as tools that know no shear place the scan of a tilted gantry."""
+    direction = np.reshape(grid.direction, (3, 3))
+    normal = np.cross(direction[:, 0], direction[:, 1])
+    direction[:, 2] = normal * np.sign(normal @ direction[:, 2]) / np.linalg.norm(normal)
+    return replace(grid, direction=tuple(direction.ravel().tolist()))
+
+
 def locate(array: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray, tuple[slice, ...]] | None:
     """A view of `array` (z, y, x, ...) in the target's axis order, and the region of the target it fills.
 
@@ -71,6 +85,16 @@ def locate(array: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray, t
     turned = array.transpose(*(2 - axis for axis in reversed(along)), *range(3, array.ndim))
     flips = tuple(2 - axis for axis in range(3) if whole[axis, along[axis]] < 0)
     return np.flip(turned, flips), tuple(slice(first[axis], last[axis] + 1) for axis in (2, 1, 0))
+
+
+def locate_as_shown(array: np.ndarray, source: Grid, stored: Grid) -> tuple[np.ndarray, tuple[slice, ...]] | None:
+    """`locate` on the canonical grid, for a file that covers a scan as ITK shows it: with no shear, in any unit."""
+    for unit in _UNITS:
+        shown = from_affine(stored.size, affine(unsheared(stored)) / np.array([unit, unit, unit, 1])[:, None])
+        located = locate(array, source, shown)
+        if located and located[0].shape[2::-1] == stored.size:
+            return locate(located[0], stored, canonical(stored))
+    return None
 
 
 def reorient(array: np.ndarray, source: Grid, target: Grid) -> np.ndarray:

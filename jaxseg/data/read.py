@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxseg.data.case import Case, Geometry, Record, is_grey, require_finite
+from jaxseg.data.formats import by_content
 from jaxseg.data.formats.raster import Raster, reading
 from jaxseg.data.label_values import as_label_values
-from jaxseg.data.lattice import canonical, describe, locate, reorient
+from jaxseg.data.lattice import canonical, describe, locate, locate_as_shown, reorient
 from jaxseg.data.scans import FORMATS, Scan, dicom_files, format_of, list_scans, natural_key, stem
 from jaxseg.errors import JaxsegError
 
@@ -19,7 +20,7 @@ __all__ = ["Scan", "list_scans", "natural_key", "read_case", "read_mask", "stem"
 def read_case(record: Record) -> Case:
     """Read a case's channels and mask onto one grid, or refuse it by name."""
     first, *others = (_read_image(path, record.series) for path in record.images)
-    pixels, spacing = first.pixels, None
+    pixels, spacing = first.pixels, first.spacing
     if first.grid:
         grid = canonical(first.grid)
         pixels, spacing = reorient(pixels, first.grid, grid), grid.spacing[::-1] if first.calibrated else None
@@ -59,7 +60,7 @@ def _read(path: Path, series: str | None = None) -> Raster:
     if not path.exists():
         raise JaxsegError(f"{path} does not exist. Check the path.")
     with reading(path):
-        kind = "dicom" if path.is_dir() else format_of(path)
+        kind = "dicom" if path.is_dir() else by_content(path, format_of(path))
         if kind is None:
             raise JaxsegError(f"{path} is in no known format. Convert it to one of {', '.join(FORMATS)}.")
         if path.is_file() and not path.stat().st_size:
@@ -101,7 +102,7 @@ def _aligned(path: Path, raster: Raster, like: Case, *, cropped: bool = False) -
                 f"{path} is {own} pixels, but {_source(like)} is {other}. Save both at one size and the same way up."
             )
         return reorient(pixels, grid, canonical(grid)) if grid else pixels
-    located = locate(pixels, raster.grid, canonical(grid))
+    located = locate(pixels, raster.grid, canonical(grid)) or locate_as_shown(pixels, raster.grid, grid)
     # A true crop moves the origin. A resized mask saved with the image's header, or with none, does not.
     cropped = cropped and not np.allclose(raster.grid.origin, grid.origin, atol=1e-3)
     if located is None or not (cropped or located[0].shape[:3] == shape):

@@ -10,14 +10,14 @@ from jaxseg.errors import JaxsegError
 
 # Each suffix, and the module of jaxseg.data.formats that reads it.
 FORMATS = {
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif"), "pictures"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp"), "pictures"),
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
     **dict.fromkeys((".nii", ".nii.gz"), "nifti"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "itk"),
     **dict.fromkeys((".dcm", ".dicom", ".ima"), "dicom"),
 }
 # Listed although they cannot be read, so that they are refused by name and not passed over.
-_OTHER_PICTURES = (".webp", ".avif", ".heic", ".jp2", ".pgm", ".ppm")
+_OTHER_PICTURES = (".avif", ".heic", ".jp2", ".pgm", ".ppm")
 _DICOM_PREAMBLE = 128
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxseg.data.case import Case, Record
+from jaxseg.data.formats import by_content
 from jaxseg.data.formats.raster import reading
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.lattice import canonical, from_affine, reorient
@@ -27,7 +28,7 @@ def output_name(record: Record) -> Path:
     """
     name = Path(record.name)
     source = record.images[0] if record.images else name
-    kind, extension = "dicom" if source.is_dir() else format_of(source), ".png"
+    kind, extension = "dicom" if source.is_dir() else by_content(source, format_of(source)), ".png"
     if kind == "dicom":
         extension = ".nii.gz"
     elif kind in ("nifti", "itk"):
@@ -36,7 +37,8 @@ def output_name(record: Record) -> Path:
         from jaxseg.data.formats.tiff import is_stack
 
         with reading(source):
-            extension = suffix(source) if is_stack(source) else extension
+            if is_stack(source):
+                extension = ".tiff" if suffix(source) == ".tiff" else ".tif"
     return name.with_name(stem(name) + extension)
 
 

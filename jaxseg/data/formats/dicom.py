@@ -1,4 +1,4 @@
-"""DICOM images and segmentations, through pydicom."""
+"""DICOM images, through pydicom."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -7,53 +7,58 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom import uid
-from pydicom.encaps import generate_frames
-from pydicom.pixels import iter_pixels
 
 from jaxseg.data.case import Grid
-from jaxseg.data.formats.dicom_headers import frame_count, frame_grid, frame_value, parallel, read_header
-from jaxseg.data.formats.raster import Raster, reading, rescaled, stack
+from jaxseg.data.formats.dicom_headers import (
+    ANNOTATIONS,
+    frame_count,
+    frame_grid,
+    frame_value,
+    parallel,
+    pixel_size,
+    read_header,
+)
+from jaxseg.data.formats.dicom_pixels import darken_padding, decoded, real_values
+from jaxseg.data.formats.raster import Raster, stack
 from jaxseg.data.lattice import affine, describe, from_affine, locate
 from jaxseg.data.limits import require_within_limits
 from jaxseg.errors import JaxsegError
 
 _UNEVEN = 0.1  # how far a slice may lie from its place in an even stack, in slice gaps
-# pydicom has no decoder of its own for these.
-_CODECS = {
-    **dict.fromkeys((uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1), "jpeg_decode"),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
-}
+
+Frame = tuple[Path, int]
 
 
 def read(name: Path, files: Sequence[Path]) -> Raster:
     """One file or series in real units, its slices ordered by position."""
     headers = {path: read_header(path) for path in files}
     first = headers[files[0]]
-    if first.get("Modality") == "SEG":
-        raise JaxsegError(f"{name} is a DICOM segmentation, not an image. Give it as a mask.")
-    if "Rows" not in first:
-        raise JaxsegError(f"{name} holds no image. If it holds contours, convert them to DICOM SEG or NIfTI.")
+    modality = first.get("Modality")
+    if modality in ANNOTATIONS:
+        raise JaxsegError(f"{name} is a DICOM segmentation, not an image. Give it as the mask of its series.")
+    if "Rows" not in first or modality == "RTDOSE":
+        raise JaxsegError(f"{name} is a DICOM file that holds no scan. Give the image series instead.")
     depth = sum(map(frame_count, headers.values()))
     require_within_limits(name, depth, first.Rows, first.Columns, first.SamplesPerPixel)
+    frames, grid, calibrated = arrange(name, headers)
+    pixels = stack(_planes(headers, frames), depth)
+    darken_padding(pixels, [(headers[path], frame) for path, frame in frames])
+    return Raster(pixels, grid, calibrated, modality if modality in ("CT", "MR") else None)
+
+
+def arrange(name: Path, headers: dict[Path, pydicom.Dataset]) -> tuple[list[Frame], Grid, bool]:
+    """The frames in the order of the grid's slices, that grid, and whether its spacing is stated."""
     frames = [(path, frame) for path, header in headers.items() for frame in range(frame_count(header))]
     grids = [grid for path, frame in frames if (grid := frame_grid(headers[path], frame))]
-    if len(grids) == depth:
+    if len(grids) == len(frames):
         order, grid = _stacked(name, grids)
-        frames, calibrated = [frames[index] for index in order], True
-    else:  # a radiograph or a cine loop: frames stay in their stored order
-        spacing = frame_value(first, 0, "PixelSpacing") if depth == 1 else None
-        down, across = spacing or (1, 1)
-        grid = from_affine((first.Columns, first.Rows, depth), np.diag([across, down, 1.0, 1.0]))
-        calibrated = bool(spacing)
-
-    planes = (
-        _real_values(plane, headers[path], frame)
-        for path, group in groupby(frames, key=itemgetter(0))
-        for frame, plane in _decoded(path, headers[path], [frame for _, frame in group])
-    )
-    modality = first.get("Modality")
-    return Raster(stack(planes, depth), grid, calibrated, modality if modality in ("CT", "MR") else None)
+        return [frames[index] for index in order], grid, True
+    # A radiograph, a cine loop, or slices that state only their distance: frames stay in their stored order.
+    first = headers[frames[0][0]]
+    gap = abs(float(first.get("SpacingBetweenSlices") or 0)) if len(frames) > 1 else 1.0
+    spacing = pixel_size(first) if gap else None
+    steps = [*spacing[::-1], gap] if spacing else [1.0] * 3
+    return frames, from_affine((first.Columns, first.Rows, len(frames)), np.diag([*steps, 1])), bool(spacing)
 
 
 def _stacked(name: Path, frames: list[Grid]) -> tuple[list[int], Grid]:
@@ -79,32 +84,11 @@ def _stacked(name: Path, frames: list[Grid]) -> tuple[list[int], Grid]:
     return order.tolist(), from_affine((*frames[0].size[:2], len(frames)), matrix)
 
 
-def _decoded(path: Path, header: pydicom.Dataset, frames: list[int]) -> Iterator[tuple[int, np.ndarray]]:
-    with reading(path):
-        syntax = header.file_meta.TransferSyntaxUID
-        if syntax not in _CODECS:
-            source = pydicom.dcmread(path) if syntax.is_deflated else path
-            yield from zip(frames, iter_pixels(source, indices=frames), strict=True)
-            return
-        import imagecodecs
-
-        encoded = list(generate_frames(pydicom.dcmread(path).PixelData, number_of_frames=frame_count(header)))
-        spare = header.BitsAllocated - header.BitsStored
-        dtype = f"{'i' if header.PixelRepresentation else 'u'}{header.BitsAllocated // 8}"
-        for frame in frames:
-            stored = getattr(imagecodecs, _CODECS[syntax])(encoded[frame]).astype(dtype)
-            yield frame, stored << spare >> spare  # extends the sign
-
-
-def _real_values(plane: np.ndarray, header: pydicom.Dataset, frame: int) -> np.ndarray:
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        colours = pydicom.pixels.apply_color_lut(plane, header)[..., :3]
-        return (colours >> 8).astype(np.uint8) if colours.itemsize > 1 else colours
-    if header.PhotometricInterpretation == "MONOCHROME1":  # stored with white as the lowest value
-        plane = (-1 if header.PixelRepresentation else 2**header.BitsStored - 1) - plane
-    slope = frame_value(header, frame, "RescaleSlope", 1)
-    intercept = frame_value(header, frame, "RescaleIntercept", 0)
-    return np.atleast_3d(rescaled(plane, float(slope), float(intercept)))
+def _planes(headers: dict[Path, pydicom.Dataset], frames: list[Frame]) -> Iterator[np.ndarray]:
+    for path, group in groupby(frames, key=itemgetter(0)):
+        numbers = [frame for _, frame in group]
+        for frame, stored in zip(numbers, decoded(path, headers[path], numbers), strict=True):
+            yield real_values(stored, headers[path], frame)
 
 
 def is_segmentation(path: Path) -> bool:

@@ -22,10 +22,12 @@ _GROUPS = {  # where a multi-frame file keeps what a single frame has at the top
     "RescaleSlope": "PixelValueTransformationSequence",
     "RescaleIntercept": "PixelValueTransformationSequence",
     "ReferencedSegmentNumber": "SegmentIdentificationSequence",
+    "SourceImageSequence": "DerivationImageSequence",
 }
 ANNOTATIONS = ("SEG", "RTSTRUCT")
 _PIXELS = frozenset(map(Tag, ("PixelData", "FloatPixelData", "DoubleFloatPixelData")))
 _DRAWINGS = frozenset(map(Tag, ("StructureSetROISequence", "SegmentSequence")))  # they follow the references
+_CENTIMETRES = 3  # the code of that unit in an ultrasound region
 _FIRST_GROUPS = (b"\x02\x00", b"\x08\x00")  # how a file begins that was saved without its preamble
 
 
@@ -96,6 +98,8 @@ def frame_value(header: pydicom.Dataset, frame: int, keyword: str, default: Any 
     own = header.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1]
     groups = [*own, *header.get("SharedFunctionalGroupsSequence", [])]
     holders = [*(item for group in groups for item in group.get(_GROUPS[keyword], [])), header]
+    if header.get("Modality") == "NM" and header.get("SpacingBetweenSlices"):  # slices, and not projections
+        holders += header.get("DetectorInformationSequence", [])
     return next((value for holder in holders if (value := holder.get(keyword)) is not None), default)
 
 
@@ -114,7 +118,28 @@ def frame_grid(header: pydicom.Dataset, frame: int) -> Grid | None:
         thickness,
     ]
     matrix[:3, 3] = position
+    if frame and "PerFrameFunctionalGroupsSequence" not in header:  # only the first frame's position is stated
+        matrix[:3, 3] += frame * float(header.get("SpacingBetweenSlices") or 0) * np.cross(across, down)
     return from_affine((header.Columns, header.Rows, 1), matrix)
+
+
+def pixel_size(header: pydicom.Dataset) -> tuple[float, float] | None:
+    """Millimetres between the rows and between the columns of an image that has no position."""
+    enlarged = float(header.get("EstimatedRadiographicMagnificationFactor") or 1)
+    stated = (
+        (frame_value(header, 0, "PixelSpacing"), 1.0),
+        (header.get("ImagerPixelSpacing"), enlarged),  # on the detector
+        (header.get("NominalScannedPixelSpacing"), enlarged),  # on film
+    )
+    for spacing, factor in stated:
+        if np.size(spacing) == 2 and min(spacing) > 0:
+            return spacing[0] / factor, spacing[1] / factor
+    regions = [
+        (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
+        for region in header.get("SequenceOfUltrasoundRegions", [])
+        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES
+    ]
+    return regions[0] if len(set(regions)) == 1 and min(regions[0]) > 0 else None
 
 
 def sort_out(files: Iterable[Path]) -> Contents:

@@ -12,7 +12,7 @@ from nibabel.openers import ImageOpener
 
 from jaxseg.data.case import Grid
 from jaxseg.data.formats.raster import Raster, as_channels, rescaled, stack
-from jaxseg.data.lattice import affine, from_affine
+from jaxseg.data.lattice import affine, from_affine, unsheared
 from jaxseg.data.limits import require_within_limits
 
 _RAS_TO_LPS = np.diag([-1.0, -1, 1, 1])
@@ -66,7 +66,7 @@ def write(path: Path, pixels: np.ndarray, grid: Grid, like: Path | None = None) 
             image.header[field] = source.header[field]
     else:
         image = nibabel.Nifti1Image(array, None)
-        image.set_qform(_RAS_TO_LPS @ affine(grid), "scanner")
+        image.set_qform(_RAS_TO_LPS @ affine(unsheared(grid)), "scanner")  # a qform holds no shear
         image.set_sform(_RAS_TO_LPS @ affine(grid), "scanner")
         image.header.set_xyzt_units("mm")
     image.to_filename(path)

@@ -1,36 +1,33 @@
-"""PNG, JPEG, BMP and GIF, through Pillow."""
+"""PNG, JPEG, BMP, GIF and WebP, through Pillow."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from threading import Lock
 
 import numpy as np
-from PIL import BmpImagePlugin, ExifTags, GifImagePlugin, Image, JpegImagePlugin, PngImagePlugin
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from jaxseg.data.formats.raster import Raster
 from jaxseg.data.limits import require_within_limits
 
-# Opened by content, since extensions lie, and not by Image.open, whose size limit is a global setting.
-_SIGNATURES: dict[bytes, Callable[[BinaryIO], Image.Image]] = {
-    b"\x89PNG": PngImagePlugin.PngImageFile,
-    b"\xff\xd8": JpegImagePlugin.JpegImageFile,
-    b"BM": BmpImagePlugin.BmpImageFile,
-    b"GIF8": GifImagePlugin.GifImageFile,
-}
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP")  # told by content, since extensions lie
 _PNG_BIT_DEPTH = 24  # the offset of that byte in the file
+_HEADER_BYTES = 64
+_OPENING = Lock()
 
 
 def read(path: Path) -> Raster:
     with path.open("rb") as file:
-        start = file.read(_PNG_BIT_DEPTH + 1)
-        opener = next((opener for magic, opener in _SIGNATURES.items() if start.startswith(magic)), None)
-        if opener is None:
-            raise ValueError("it is not a PNG, JPEG, BMP or GIF picture")
-        file.seek(0)
-        image = opener(file)
-        require_within_limits(path, 1, image.height, image.width, len(image.getbands()))
-        if getattr(image, "is_animated", False):
-            raise ValueError("it is an animation")
+        start = file.read(_HEADER_BYTES)
+        with _without_pillows_limit():
+            try:
+                image = Image.open(file, formats=_FORMATS)
+            except UnidentifiedImageError:
+                raise ValueError("it is not a PNG, JPEG, BMP, GIF, WebP or TIFF picture, or it is damaged") from None
+            require_within_limits(path, 1, image.height, image.width, len(image.getbands()))
+            if getattr(image, "is_animated", False) and image.format != "MPO":  # a camera's JPEG with a preview
+                raise ValueError("it is an animation")
         if image.format == "PNG" and start[_PNG_BIT_DEPTH] == 16 and len(image.getbands()) > 1:
             import imagecodecs  # Pillow would keep only the upper byte
 
@@ -39,7 +36,19 @@ def read(path: Path) -> Raster:
             pixels = np.atleast_3d(np.asarray(image.convert("RGB") if image.mode == "CMYK" else image))
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
     pixels = pixels[None, ..., : 3 if pixels.shape[-1] >= 3 else 1]
-    return Raster(upright(pixels, orientation), palette=_palette(image), lossy=image.format == "JPEG")
+    lossy = image.format in ("JPEG", "MPO") or (image.format == "WEBP" and b"VP8L" not in start)
+    return Raster(upright(pixels, orientation), palette=_palette(image), lossy=lossy)
+
+
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """It is lower than ours, and a global setting, so it is lifted only while a header is read."""
+    with _OPENING:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -24,6 +24,7 @@ class Raster:
     palette: np.ndarray | None = None  # (entries, 3) colours, when the pixels are indices
     inverted: bool = False  # whether the lowest value is shown as white
     lossy: bool = False
+    spacing: tuple[float, ...] | None = None  # (z, y, x), where it is stated for pixels that have no grid
 
 
 @contextmanager

@@ -46,6 +46,7 @@ ENCODINGS = {
     "deflated": lambda dataset: setattr(dataset.file_meta, "TransferSyntaxUID", uid.DeflatedExplicitVRLittleEndian),
     "jpeg": compressed(uid.JPEGLosslessSV1, lambda x: imagecodecs.jpeg8_encode(x, lossless=True, bitspersample=12)),
     "jpeg-ls": compressed(uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+    "htj2k": compressed(uid.HTJ2KLossless, lambda x: imagecodecs.htj2k_encode(x, reversible=True)),
     "jpeg 2000": compressed(
         uid.JPEG2000Lossless, lambda x: imagecodecs.jpeg2k_encode(x, codecformat="j2k", bitspersample=12)
     ),
@@ -142,6 +143,19 @@ def test_a_tilted_gantry_gives_a_sheared_grid_and_the_true_volume(tmp_path):
     write_mask(tmp_path / "mask.nii", everything, case, LabelScheme((0, 1)))
     assert nibabel.load(tmp_path / "mask.nii").affine[:3, 2] == pytest.approx([0, -1, 2])
     assert measure(everything, case, LabelScheme((0, 1)))[0]["volume_mm3"] == CT.size * 0.5 * 0.75 * 2
+
+
+def test_the_mask_of_a_tilted_series_lies_on_it_in_itk_and_itks_mask_is_read(tmp_path):
+    for z, plane in enumerate(CT):
+        dicom(tmp_path / "ct" / f"{z}.dcm", plane, z, ImageOrientationPatient=[1, 0, 0, 0, 0.96, -0.28])
+    case = read(tmp_path / "ct")
+    write_mask(tmp_path / "mask.nii", (case.pixels[..., 0] > 500).view(np.uint8), case, LabelScheme((0, 1)))
+    source = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "ct")))
+    overlaid = sitk.Resample(sitk.ReadImage(tmp_path / "mask.nii"), source, interpolator=sitk.sitkNearestNeighbor)
+    assert np.array_equal(sitk.GetArrayFromImage(overlaid), CT > 500)
+    sitk.WriteImage(source > 500, tmp_path / "drawn.nrrd")
+    for mask in ("mask.nii", "drawn.nrrd"):
+        assert np.array_equal(read(tmp_path / "ct", tmp_path / mask).mask, CT > 500)
 
 
 def test_a_radiograph_in_monochrome1_is_inverted_and_needs_no_position(tmp_path):

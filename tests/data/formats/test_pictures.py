@@ -95,8 +95,54 @@ def test_exif_is_applied_as_a_viewer_does_and_the_written_mask_overlays(tmp_path
         assert np.array_equal(ImageOps.exif_transpose(written), shown > 128)
 
 
-def test_a_picture_is_known_by_its_content(tmp_path):
-    assert np.array_equal(read(picture(tmp_path / "a.jpg", noise(6, 9), format="PNG")).pixels[0, ..., 0], noise(6, 9))
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.dcm"])
+@pytest.mark.parametrize("content", ["PNG", "TIFF", "BMP", "WEBP"])
+def test_a_picture_is_known_by_its_content(tmp_path, name, content):
+    case = read(picture(tmp_path / name, noise(6, 9), format=content, lossless=True))
+    assert np.array_equal(case.pixels[0, ..., 0], noise(6, 9))
+    assert output_name(case.record).name == "a.png"
+
+
+def test_a_stack_under_a_pictures_name_is_written_as_a_stack(tmp_path):
+    tifffile.imwrite(tmp_path / "a.png", noise(5, 6, 9))
+    assert output_name(read(tmp_path / "a.png").record).name == "a.tif"
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.gif"])
+@pytest.mark.parametrize("limit", [10, 40])  # Pillow refuses twice its limit, and warns below that
+@pytest.mark.filterwarnings("error")
+def test_only_our_own_size_limit_counts(tmp_path, monkeypatch, name, limit):
+    path = picture(tmp_path / name, noise(6, 9))
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    assert read(path).geometry.shape == (1, 6, 9)
+    assert limit == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+def test_a_fourth_channel_is_kept_unless_it_is_alpha(tmp_path, dtype):
+    data = noise(6, 9, 4, dtype=dtype)
+    tifffile.imwrite(tmp_path / "a.tif", data, photometric="rgb")
+    assert np.array_equal(read(tmp_path / "a.tif").pixels[0], data)
+    data[..., 3] = 1 if dtype == np.float32 else np.iinfo(dtype).max
+    tifffile.imwrite(tmp_path / "a.tif", data, photometric="rgb")
+    assert np.array_equal(read(tmp_path / "a.tif").pixels[0], data[..., :3])
+
+
+@pytest.mark.parametrize("name", ["case.tif", "case_0000.tif"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_stack_takes_its_spacing_from_the_json_beside_it(tmp_path, name, encoding):
+    tifffile.imwrite(tmp_path / name, noise(5, 6, 9))
+    (tmp_path / "case.json").write_text('{"stain": "DAPI"}')
+    assert read(tmp_path / name).geometry.spacing is None
+    (tmp_path / "case.json").write_text('{"spacing": [3, 0.8, 0.7]}', encoding)
+    assert read(tmp_path / name).geometry.spacing == (3, 0.8, 0.7)
+    for wrong in ("[3, 0.8]", "[0, 1, 1]", "[3, 0.8, 0.7", "null"):
+        (tmp_path / "case.json").write_text(f'{{"spacing": {wrong}}}', encoding)
+        with pytest.raises(JaxsegError, match=r"case\.json gives no spacing"):
+            read(tmp_path / name)
+
+
+def test_a_web_page_is_no_picture(tmp_path):
     (tmp_path / "b.png").write_text("<html>Not found</html>")
     with pytest.raises(JaxsegError, match=r"b\.png.*not a PNG"):
         read(tmp_path / "b.png")

@@ -154,3 +154,16 @@ def test_truncated_volumes_are_refused_by_name(tmp_path, suffix, compress, keep)
 def test_nan_in_a_volume_is_refused_by_name(tmp_path, suffix):
     with pytest.raises(JaxsegError, match=f"a{suffix} holds NaN"):
         read(volume(tmp_path / f"a{suffix}", np.where(ANATOMY.max() == ANATOMY, np.nan, ANATOMY)))
+
+
+@pytest.mark.parametrize(("unit", "millimetres"), [("um", 1e-3), ("\N{MICRO SIGN}m", 1e-3), ("cm", 10), ("mm", 1)])
+def test_the_units_of_a_nrrd_are_applied_and_its_masks_still_overlay_it(tmp_path, unit, millimetres):
+    drawn = volume(tmp_path / "drawn.nrrd", labels := noise(4, 5, 6, high=2))  # ITK writes no units
+    units = f'\nspace units: "{unit}" "{unit}" "{unit}"\n\n'.encode()
+    (tmp_path / "a.nrrd").write_bytes(drawn.read_bytes().replace(b"\n\n", units, 1))
+    case = read(tmp_path / "a.nrrd", drawn)
+    assert case.geometry.spacing == pytest.approx(np.multiply(SPACING[::-1], millimetres))
+    assert np.array_equal(case.mask, labels)
+    write_mask(tmp_path / "out.nrrd", labels, case, LabelScheme((0, 1)))
+    assert sitk.ReadImage(tmp_path / "out.nrrd").GetSpacing() == pytest.approx(SPACING)
+    assert read(tmp_path / "out.nrrd").geometry.spacing == pytest.approx(case.geometry.spacing)
