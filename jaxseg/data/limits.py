@@ -6,6 +6,11 @@ MAX_SLICE_PIXELS = 250_000_000  # 15,800 x 15,800
 MAX_VALUES = 1_000_000_000  # pixels times channels: a 512 x 512 x 3,800 CT
 MAX_SLICES = 20_000
 MAX_CHANNELS = 64
+MAX_SEG_FRAMES = 200_000  # a DICOM SEG has one for each segment and slice, and they are read one at a time
+MAX_ANNOTATED_PIXELS = 50_000_000_000  # in all those frames, or in the boxes around all contours of an RTSTRUCT
+MAX_RTSTRUCT_BYTES = 500_000_000
+MAX_CONTOUR_LENGTH = 2_000_000  # in pixels
+MAX_CONTOURS_LENGTH = 200_000_000  # all together
 
 
 def require_within_limits(name: object, depth: int, height: int, width: int, channels: int = 1) -> None:
@@ -22,3 +27,9 @@ def require_within_limits(name: object, depth: int, height: int, width: int, cha
     ):
         if amount > limit:
             raise JaxsegError(f"{name} has {size}, past the limit of {limit:,} {unit}. Crop or split it.")
+
+
+def require_at_most(name: object, amount: float, limit: int, unit: str) -> None:
+    """Refuse an annotation past one of its own limits."""
+    if amount > limit:
+        raise JaxsegError(f"{name} has {amount:,.0f} {unit}, past the limit of {limit:,}. Export fewer structures.")

@@ -11,7 +11,7 @@ from jaxseg.data.formats import by_content
 from jaxseg.data.formats.raster import Raster, reading
 from jaxseg.data.label_values import as_label_values
 from jaxseg.data.lattice import canonical, describe, locate, locate_as_shown, reorient
-from jaxseg.data.scans import FORMATS, Scan, dicom_files, format_of, list_scans, natural_key, stem
+from jaxseg.data.scans import FORMATS, Scan, format_of, list_scans, natural_key, stem
 from jaxseg.errors import JaxsegError
 
 __all__ = ["Scan", "list_scans", "natural_key", "read_case", "read_mask", "stem"]
@@ -66,29 +66,11 @@ def _read(path: Path, series: str | None = None) -> Raster:
         if path.is_file() and not path.stat().st_size:
             raise EOFError("it is empty")
         module = import_module(f"jaxseg.data.formats.{kind}")  # each brings its own heavy library
-        raster = module.read(path, _series_files(path, series)) if kind == "dicom" else module.read(path)
+        raster = module.read(path, module.series_files(path, series)) if kind == "dicom" else module.read(path)
     if raster.pixels.dtype.kind not in "biuf":
         raise JaxsegError(f"{path} holds {raster.pixels.dtype} pixels. Convert them to real numbers.")
     require_finite(raster.pixels, path)
     return raster
-
-
-def _series_files(path: Path, series: str | None) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    from jaxseg.data.formats.dicom_headers import sort_out
-
-    found = sort_out(dicom_files(path))
-    if found.damaged:
-        damaged = ", ".join(file.name for file in found.damaged)
-        raise JaxsegError(f"{path} holds damaged DICOM files: {damaged}. Copy the series again.")
-    choices = {str(index + 1): files for index, files in enumerate(found.series or [[f] for f in found.alone])}
-    if not choices:
-        raise JaxsegError(f"{path} is a folder with no DICOM series in it. Name a file instead.")
-    if series in choices or (series is None and len(choices) == 1):
-        return choices[series or "1"]
-    listed = "; ".join(f"{key}: {len(files)} files from {files[0].name}" for key, files in choices.items())
-    raise JaxsegError(f"{path} holds these DICOM series ({listed}). Choose one in a manifest's series column.")
 
 
 def _aligned(path: Path, raster: Raster, like: Case, *, cropped: bool = False) -> np.ndarray:

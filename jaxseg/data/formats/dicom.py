@@ -17,11 +17,13 @@ from jaxseg.data.formats.dicom_headers import (
     parallel,
     pixel_size,
     read_header,
+    sort_out,
 )
 from jaxseg.data.formats.dicom_pixels import darken_padding, decoded, real_values
 from jaxseg.data.formats.raster import Raster, stack
 from jaxseg.data.lattice import affine, describe, from_affine, locate
 from jaxseg.data.limits import require_within_limits
+from jaxseg.data.scans import dicom_files
 from jaxseg.errors import JaxsegError
 
 _UNEVEN = 0.1  # how far a slice may lie from its place in an even stack, in slice gaps
@@ -44,6 +46,23 @@ def read(name: Path, files: Sequence[Path]) -> Raster:
     pixels = stack(_planes(headers, frames), depth)
     darken_padding(pixels, [(headers[path], frame) for path, frame in frames])
     return Raster(pixels, grid, calibrated, modality if modality in ("CT", "MR") else None)
+
+
+def series_files(path: Path, series: str | None) -> list[Path]:
+    """A file alone, or those of the series that `list_scans` gives this number."""
+    if not path.is_dir():
+        return [path]
+    found = sort_out(dicom_files(path))
+    if found.damaged:
+        damaged = ", ".join(file.name for file in found.damaged)
+        raise JaxsegError(f"{path} holds damaged DICOM files: {damaged}. Copy the series again.")
+    choices = {str(index + 1): files for index, files in enumerate(found.series or [[f] for f in found.alone])}
+    if not choices:
+        raise JaxsegError(f"{path} is a folder with no DICOM series in it. Name a file instead.")
+    if series in choices or (series is None and len(choices) == 1):
+        return choices[series or "1"]
+    listed = "; ".join(f"{key}: {len(files)} files from {files[0].name}" for key, files in choices.items())
+    raise JaxsegError(f"{path} holds these DICOM series ({listed}). Choose one in a manifest's series column.")
 
 
 def arrange(name: Path, headers: dict[Path, pydicom.Dataset]) -> tuple[list[Frame], Grid, bool]:
