@@ -1,8 +1,17 @@
-"""Decoders and heads: features in, logits out."""
+"""Decoders and heads: features in, logits out.
+
+`DECODERS[name](outputs=..., dtype=...)` takes the {stride: features} of any encoder, whichever strides it lacks.
+"""
+
+from collections.abc import Callable
+
+import flax.linen as nn
 
 from jaxseg.decoders.dense import ClassHead, ReconstructionHead
 from jaxseg.decoders.lateral import LateralDecoder
 from jaxseg.decoders.light import LightDecoder
 from jaxseg.decoders.unet import UNetDecoder
 
-__all__ = ["ClassHead", "LateralDecoder", "LightDecoder", "ReconstructionHead", "UNetDecoder"]
+DECODERS: dict[str, Callable[..., nn.Module]] = {"unet": UNetDecoder, "light": LightDecoder, "lateral": LateralDecoder}
+
+__all__ = ["DECODERS", "ClassHead", "LateralDecoder", "LightDecoder", "ReconstructionHead", "UNetDecoder"]

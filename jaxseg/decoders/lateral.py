@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxseg.errors import JaxsegError
 from jaxseg.ops import BatchNorm, Conv, conv2d, upsample
 
 _GLOROT = nn.initializers.glorot_uniform()
@@ -16,6 +17,8 @@ _MOST_FOLDED_OUTPUTS = 3
 
 class LateralDecoder(nn.Module):
     """Features at strides 1, 2, 4 and 8 -> logits (N, H, W, outputs).
+
+    A stride that the encoder lacks has no lateral. Without stride 1, each 2x2 block of pixels has the same logits.
 
     Attributes:
         fold: multiply the head into the top-down path when there are few outputs. That path has no
@@ -33,16 +36,25 @@ class LateralDecoder(nn.Module):
         def conv(name: str, width: int, size: int = 3) -> Conv:
             return Conv(width, size, dtype=self.dtype, kernel_init=_GLOROT, name=name)
 
+        used = [stride for stride in self.strides if stride in features]
+        if not used:
+            raise JaxsegError("The lateral decoder reads strides 1 to 8, and this encoder has none. Use unet or light.")
+        batch, rows, columns, _ = features[used[-1]].shape
         laterals = []
         for level, (stride, width) in enumerate(zip(self.strides, (32, 64, 128, 256), strict=True), start=1):
+            if stride not in used:
+                if stride < used[-1]:  # a lateral of no channels keeps the path the same
+                    scale = used[-1] // stride
+                    laterals.append(jnp.zeros((batch, rows * scale, columns * scale, 0), self.dtype))
+                continue
             kernel, bias = conv(f"lateral{level}", width).weights(features[stride].shape[-1])
             x = conv2d(features[stride].astype(self.dtype), kernel)
             x = BatchNorm(epsilon=1e-3, dtype=self.dtype, name=f"norm{level}")(x, train=train, shift=bias)
             laterals.append(nn.relu(x))
-        ups = [conv(f"up{level}", width) for level, width in enumerate((96, 128, 128), start=1)]
+        ups = [conv(f"up{level}", width) for level, width in enumerate((96, 128, 128)[: len(laterals) - 1], start=1)]
         head = conv("head", self.outputs, size=1)
 
-        if self.fold and self.outputs <= _MOST_FOLDED_OUTPUTS:
+        if self.fold and ups and self.outputs <= _MOST_FOLDED_OUTPUTS:
             kernel, bias = head.weights(laterals[0].shape[-1] + ups[0].features)
             return _project(laterals, ups, kernel[0, 0]) + bias[None, None, None]
         x = laterals.pop()
@@ -63,7 +75,8 @@ def _project(laterals: Sequence[Array], ups: Sequence[Conv], matrix: Array) -> A
         lower = _sum_taps(taps)
     else:
         lower = conv2d(below[0], kernel)
-    return conv2d(own, matrix[None, None, :split]) + upsample(lower + bias[None, None, None])
+    lower = upsample(lower + bias[None, None, None])
+    return conv2d(own, matrix[None, None, :split]) + lower if split else lower
 
 
 def _sum_taps(taps: Array) -> Array:

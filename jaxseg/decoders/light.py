@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxseg.errors import JaxsegError
 from jaxseg.ops import BatchNorm, Conv, depth_to_space, upsample
 
 _BACKGROUND_LEAD = 3.0  # in logits: foreground is rare, and the first steps need not be spent on learning that
@@ -15,8 +16,9 @@ _BACKGROUND_LEAD = 3.0  # in logits: foreground is rare, and the first steps nee
 class LightDecoder(nn.Module):
     """{stride: features} -> logits (N, H, W, outputs).
 
-    From the deepest level, each block doubles the resolution, adds that stride's features and convolves. Both are
-    narrowed first, at their own resolution. The head gives each last position's four pixels their own logits.
+    From the deepest level, each block doubles the resolution, adds that stride's features if there are any, and
+    convolves. Both are narrowed first, at their own resolution. The head gives each last position's four pixels
+    their own logits.
 
     Attributes:
         widths: the channels at strides 2, 4, 8, ... The last serves all deeper ones.
@@ -33,10 +35,15 @@ class LightDecoder(nn.Module):
             return Conv(width, size, use_bias=False, dtype=self.dtype, name=f"stride{stride}_{name}")(x)
 
         stride = max(features)
+        if stride < 2:
+            raise JaxsegError("The light decoder ends at stride 2, and this encoder has only stride 1. Use unet.")
         x = features[stride]
         while stride > 2:
             stride //= 2
-            x = conv("conv", upsample(conv("below", x, 1)) + conv("lateral", features[stride], 1), 3)
+            x = upsample(conv("below", x, 1))
+            if stride in features:
+                x += conv("lateral", features[stride], 1)
+            x = conv("conv", x, 3)
             x = nn.relu(BatchNorm(dtype=self.dtype, name=f"stride{stride}_norm")(x, train=train))
         head = Conv(4 * self.outputs, 1, dtype=self.dtype, kernel_init=nn.initializers.normal(0.01), name="head")
         foreground = jnp.arange(self.outputs).reshape(1, 1, 1, -1) >= min(self.outputs - 1, 1)

@@ -26,7 +26,7 @@ class Segmenter(Model):
         x, step = normalise(images, self.normalisation), self.encoder.strides[-1]
         x = jnp.pad(x, [(0, 0), (0, -x.shape[1] % step), (0, -x.shape[2] % step), (0, 0)])
         levels = self.encoder(x, train=train)
-        return {stride: levels[stride] for stride in getattr(self.decoder, "strides", levels)}
+        return {stride: levels[stride] for stride in getattr(self.decoder, "strides", levels) if stride in levels}
 
     def decode(self, features: Features, size: tuple[int, ...], *, train: bool = False) -> Array:
         return self.decoder(features, train=train)[:, : size[0], : size[1]]

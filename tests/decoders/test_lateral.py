@@ -8,9 +8,9 @@ from jaxseg.ops import plain_forms
 from tests.arrays import assert_close, normal, random_like
 
 
-@pytest.mark.parametrize("outputs", [1, 3])
-def test_the_folded_decoder_is_the_plain_one(outputs):
-    features = {stride: normal(2, 16 // stride, 24 // stride, 32) for stride in (1, 2, 4, 8)}
+@pytest.mark.parametrize(("outputs", "strides"), [(1, (1, 2, 4, 8)), (3, (2, 8))])
+def test_the_folded_decoder_is_the_plain_one(outputs, strides):
+    features = {stride: normal(2, 16 // stride, 24 // stride, 32) for stride in strides}
     folded, plain = LateralDecoder(outputs), LateralDecoder(outputs, fold=False)
     shapes = jax.eval_shape(plain.init, jax.random.key(0), features)
     assert shapes == jax.eval_shape(folded.init, jax.random.key(0), features)
