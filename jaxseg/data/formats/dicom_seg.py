@@ -27,7 +27,7 @@ def read(path: Path, image: Path | str, grid: Grid) -> Structures:
     require_at_most(path, frame_count(header) * header.Rows * header.Columns, MAX_ANNOTATED_PIXELS, "pixels")
     header = pydicom.dcmread(path, force=True)
     target = canonical(grid)
-    names = {segment.SegmentNumber: _name(segment) for segment in header.SegmentSequence}
+    names = {segment.SegmentNumber: _name(path, segment) for segment in header.SegmentSequence}
     background = header.get("PixelPaddingValue", 0) if header.SegmentationType == "LABELMAP" else None
     found = Structures(target.size[::-1])
     for number, name in names.items():
@@ -49,7 +49,7 @@ def read(path: Path, image: Path | str, grid: Grid) -> Structures:
     return found
 
 
-def _name(segment: pydicom.Dataset) -> str:
+def _name(path: Path, segment: pydicom.Dataset) -> str:
     """A segment's label, or its coded type with its side where the label adds nothing to that."""
     label = (segment.get("SegmentLabel") or "").strip()
     for code in segment.get("SegmentedPropertyTypeCodeSequence", []):
@@ -58,7 +58,7 @@ def _name(segment: pydicom.Dataset) -> str:
             sides = code.get("SegmentedPropertyTypeModifierCodeSequence", [])
             return " ".join([meaning, *(side.CodeMeaning for side in sides)])
     if not label:
-        raise ValueError(f"segment {segment.SegmentNumber} has neither a name nor a type")
+        raise JaxsegError(f"{path} gives segment {segment.SegmentNumber} no name. Name it, and export again.")
     return label
 
 

@@ -37,7 +37,7 @@ def read(path: Path, image: Path | str, grid: Grid) -> Structures:
     require_at_most(path, path.stat().st_size, MAX_RTSTRUCT_BYTES, "bytes")
     target = canonical(grid)
     found = Structures(shape := target.size[::-1])
-    contours = list(_contours(pydicom.dcmread(path, force=True), target))
+    contours = list(_contours(path, target))
     if not contours:
         return found
     _require_bounded(path, [contour.points.clip(0, shape) for contour in contours])
@@ -81,8 +81,9 @@ def _between_slices(levels: np.ndarray) -> bool:
     return not finer and np.abs(levels - levels.round()).max() > _OFF_SLICE
 
 
-def _contours(dataset: pydicom.Dataset, grid: Grid) -> Iterator[_Contour]:
+def _contours(path: Path, grid: Grid) -> Iterator[_Contour]:
     """Points and open lines enclose nothing, and are left out."""
+    dataset = pydicom.dcmread(path, force=True)
     if not _is_whole(dataset):
         raise EOFError("it ends before its last contour")
     names = {roi.ROINumber: (roi.get("ROIName") or "").strip() for roi in dataset.StructureSetROISequence}
@@ -93,7 +94,7 @@ def _contours(dataset: pydicom.Dataset, grid: Grid) -> Iterator[_Contour]:
             if kind not in ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR") or not (text := contour.get_item("ContourData").value):
                 continue
             if not names.get(roi.ReferencedROINumber):
-                raise ValueError(f"region {roi.ReferencedROINumber} has no name")
+                raise JaxsegError(f"{path} gives region {roi.ReferencedROINumber} no name. Name it, and export again.")
             # From the bytes: pydicom would make an object of each of millions of numbers.
             points = np.array(text.strip(b"\0 ").split(b"\\"), float).reshape(-1, 3)
             if not (np.abs(points) < 1e6).all():

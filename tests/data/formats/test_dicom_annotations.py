@@ -197,8 +197,15 @@ def test_contours_of_another_scan_are_refused(tmp_path, case, z, frame, cause):
         structures(structure_set(tmp_path / "a.dcm", {"a": [contour(box(*OUTER), z)]}, frame), case)
 
 
-def test_a_truncated_structure_set_is_refused_wherever_it_ends(tmp_path, case):
-    whole = structure_set(tmp_path / "a.dcm", {"a": [contour(box(*OUTER), z) for z in range(4)]}).read_bytes()
+@pytest.mark.filterwarnings("ignore:End of file")
+@pytest.mark.parametrize("undefined_length", [False, True])
+def test_a_truncated_structure_set_is_refused_wherever_it_ends(tmp_path, case, undefined_length):
+    dataset = pydicom.dcmread(structure_set(tmp_path / "a.dcm", {"a": [contour(box(*OUTER), z) for z in range(4)]}))
+    for element in dataset.iterall():
+        element.is_undefined_length = undefined_length and element.VR == "SQ"
+    dataset.save_as(tmp_path / "a.dcm")
+    assert structures(tmp_path / "a.dcm", case)["a"].any(axis=(1, 2)).all()
+    whole = (tmp_path / "a.dcm").read_bytes()
     for length in range(len(whole) - 450, len(whole), 3):
         (tmp_path / "a.dcm").write_bytes(whole[:length])
         with pytest.raises(JaxsegError, match=r"a\.dcm cannot be read"):

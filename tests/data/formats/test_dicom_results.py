@@ -48,6 +48,7 @@ def read_seg(dataset, slices):
         assert frame.PlanePositionSequence[0].ImagePositionPatient == slices[z].ImagePositionPatient
         holder = frame if "SegmentIdentificationSequence" in frame else dataset.SharedFunctionalGroupsSequence[0]
         masks[holder.SegmentIdentificationSequence[0].ReferencedSegmentNumber][z] = plane
+    assert dataset.SegmentsOverlap == ("YES" if sum(masks.values()).max() > 1 else "NO")
     return {segment.SegmentLabel: masks[segment.SegmentNumber] for segment in dataset.SegmentSequence}
 
 
@@ -89,13 +90,14 @@ def test_masks_come_back_exactly(tmp_path, kind, plane):
 
 @pytest.mark.parametrize("kind", WRITERS)
 @pytest.mark.parametrize("levels", [[], [2], [0, 3]], ids=str)
-def test_exclusive_labels_on_few_slices_or_none(tmp_path, kind, levels):
+def test_exclusive_labels_on_few_slices_or_none(tmp_path, kind, levels, caplog):
     case, slices = source(tmp_path / "scan")
     shown = np.isin(np.arange(len(SCAN)), levels)[:, None, None]
     masks = {"low": shown & (SCAN < 200), "high": shown & (SCAN > 700)}
     WRITERS[kind](path := tmp_path / "out.dcm", case, masks.items())
     np.testing.assert_equal(READERS[kind](pydicom.dcmread(path), slices), masks)
     assert_reads_back(path, case, masks)
+    assert not caplog.text
 
 
 @pytest.mark.parametrize("kind", WRITERS)
