@@ -48,7 +48,7 @@ def _with_blank_frames(source: Source, names: list[str], segments: list[Planes])
     headers = list({id(header): header for header, _ in source.slices}.values())
     for header in headers:
         header.Rows, header.Columns = _THUMBNAIL
-    return highdicom.seg.Segmentation(
+    dataset = highdicom.seg.Segmentation(
         source_images=headers,
         pixel_array=np.tile(present[:, None, None], (1, *_THUMBNAIL, 1)),
         segmentation_type="BINARY",
@@ -58,6 +58,11 @@ def _with_blank_frames(source: Source, names: list[str], segments: list[Planes])
         **placement,
         **new_object(source, names),
     )
+    if placement:  # highdicom prefers the source's, whose distance between slices may be absent or wrong
+        dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence = placement["pixel_measures"]
+    else:
+        dataset.PatientOrientation = source.first.get("PatientOrientation")
+    return dataset
 
 
 def _pixel_data(dataset: Dataset, source: Source, segments: list[Planes]) -> Iterator[bytes]:

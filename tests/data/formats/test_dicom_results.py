@@ -48,6 +48,10 @@ def read_seg(dataset, slices):
         assert frame.PlanePositionSequence[0].ImagePositionPatient == slices[z].ImagePositionPatient
         holder = frame if "SegmentIdentificationSequence" in frame else dataset.SharedFunctionalGroupsSequence[0]
         masks[holder.SegmentIdentificationSequence[0].ReferencedSegmentNumber][z] = plane
+    normal = np.cross(*np.reshape(slices[0].ImageOrientationPatient, (2, 3)))
+    gap = abs(np.subtract(slices[1].ImagePositionPatient, slices[0].ImagePositionPatient) @ normal)
+    measures = dataset.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    assert [measures.SliceThickness, measures.SpacingBetweenSlices] == pytest.approx([gap, gap], abs=1e-3)
     assert dataset.SegmentsOverlap == ("YES" if sum(masks.values()).max() > 1 else "NO")
     return {segment.SegmentLabel: masks[segment.SegmentNumber] for segment in dataset.SegmentSequence}
 
