@@ -10,8 +10,7 @@ import numpy as np
 
 from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.dataset import with_split
-from jaxseg.data.label_values import value_name
-from jaxseg.data.labels import IGNORE
+from jaxseg.data.labels import label_shares
 from jaxseg.data.listing import PARTS, Listing, counted, some
 from jaxseg.data.read import read_case
 from jaxseg.data.survey import Survey, survey, survey_listing
@@ -34,6 +33,7 @@ def check(
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
+    names: Sequence[str] = (),
     allow_leaks: bool = False,
     split_seed: int = 0,
 ) -> CheckResult:
@@ -45,10 +45,11 @@ def check(
             classes=classes,
             patient_pattern=patient_pattern,
             ignore_label=ignore_label,
+            names=names,
         )
     else:
         record = Record(Path(source).absolute().name, (Path(source),), (MaskFile(Path(mask)),))
-        found = survey_listing(Listing([record]), ignore_label)
+        found = survey_listing(Listing([record]), ignore_label, names=names)
 
     lines: dict[str, list[str]] = {}
     if found.records:
@@ -85,22 +86,11 @@ def _contents(found: Survey) -> dict[str, list[str]]:
 
 def _labels(found: Survey) -> list[str]:
     """Each class with its share of all pixels and the number of cases that show it."""
-    labels = found.labels
-    counts = [summary.label_counts for summary in found.summaries]
-    if labels is None:
-        return [] if any(counts) else ["no masks"]
-    values = sorted({value for case in counts for value in case})
-    class_of = dict(zip(values, labels.encode(np.array(values)).tolist(), strict=True))
-    pixels: Counter[int] = Counter()
-    for case in counts:
-        for value, count in case.items():
-            pixels[class_of[value]] += count
-    cases = Counter(index for case in counts for index in {class_of[value] for value in case})
-    total = pixels.total()
-    names = dict(enumerate(labels.names)) | {IGNORE: f"{value_name(labels.ignore or 0)} (ignored)"}
+    if found.labels is None:
+        return [] if any(summary.label_counts for summary in found.summaries) else ["no masks"]
     return [
-        f"{names[index]}: {100 * count / total:.4g}% of pixels, in {cases[index]} of {len(counts)} cases"
-        for index, count in sorted(pixels.items())
+        f"{one.name}: {100 * one.share:.4g}% of pixels, in {one.cases} of {one.drawn} cases"
+        for one in label_shares(found.labels, found.summaries, rest=True)
     ]
 
 

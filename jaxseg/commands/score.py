@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxseg.config import Config
-from jaxseg.data.case import Record
+from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.labels import IGNORE
-from jaxseg.data.read import read_case, read_mask
+from jaxseg.data.masks import with_mask
+from jaxseg.data.read import read_case
 from jaxseg.data.scans import list_scans, stem
 from jaxseg.data.survey import survey
 from jaxseg.data.write import output_name
@@ -49,7 +50,7 @@ def score(
         for record, file in zip(records, files, strict=True):
             case = read_case(record)
             try:
-                predicted = labels.encode(read_mask(file, case), file)
+                predicted = labels.encode(with_mask(case, [MaskFile(file)]))
             except JaxsegError as error:
                 problems.append(str(error))
             else:

@@ -77,6 +77,14 @@ class Case:
     modality: str | None = None  # "CT", "MR", ..., where the file says
     stack: Stack | None = None
     legend: Legend | None = None  # where the mask's files name their structures
+    palette: dict[int, int] | None = None  # the colour of each value in the mask, where those are a palette's indices
+    undrawn: np.ndarray | None = None  # (D, H, W), true in the slices that the annotator left out
+    notes: tuple[str, ...] = ()  # on how the mask was read
+
+    @property
+    def source(self) -> Path:
+        """The first image file, or the name of an array."""
+        return self.record.images[0] if self.record.images else Path(self.record.name)
 
     @classmethod
     def from_array(cls, array: np.ndarray, name: str = "array") -> "Case":

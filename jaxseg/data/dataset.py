@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from jaxseg.data.labels import Names
 from jaxseg.data.listing import counted
 from jaxseg.data.partition import leaks, missing_classes, partition, unplaced
 from jaxseg.data.survey import Survey, survey
@@ -25,6 +26,7 @@ def open_dataset(
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
+    names: Names = (),
     allow_leaks: bool = False,
     seed: int = 0,
 ) -> Dataset:
@@ -32,7 +34,9 @@ def open_dataset(
 
     `masks` requires masks or ignores them. All problems are refused at once.
     """
-    found = survey(source, masks=masks, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label)
+    found = survey(
+        source, masks=masks, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label, names=names
+    )
     supplied = any(record.split for record in found.records)
     found = with_split(found, seed=seed, allow_leaks=allow_leaks)
     refuse(found.problems)

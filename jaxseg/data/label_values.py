@@ -1,6 +1,7 @@
 """A mask's pixels as one integer each, and back. A colour is a number too; a grey is just its level."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from jaxseg.data.formats.raster import Raster
 from jaxseg.errors import JaxsegError
 
 COLOUR = 1 << 24  # added to 0xRRGGBB, so that no colour equals a label number
-_ROUNDING = 1e-3  # a NIfTI scale factor leaves whole numbers this far off
+HALF = 128  # where a grey fringe is cut
+_ROUNDING = 0.1  # a NIfTI scale factor leaves whole numbers this far off
 _JPEG_NOISE = 32
 
 
@@ -34,9 +36,38 @@ def as_label_values(path: Path, raster: Raster) -> np.ndarray:
     whole = np.empty(values.shape, dtype)
     for plane, rounded in zip(values, whole, strict=True):
         rounded[:] = np.rint(plane)
-        if np.abs(plane - rounded).max() > _ROUNDING:
+        if np.abs(plane - rounded).max() > (_ROUNDING if low < high else 1e-3):
             raise JaxsegError(f"{path} is a mask with fractions in it. Threshold it to whole numbers.")
     return whole
+
+
+def colour_value(red: int, green: int, blue: int) -> int:
+    return red if red == green == blue else COLOUR | red << 16 | green << 8 | blue
+
+
+def colours_of(raster: Raster, values: np.ndarray) -> dict[int, int] | None:
+    """The colour of each palette index in use."""
+    if raster.palette is None:
+        return None
+    used = np.union1d(values[values != 0], values.min()).tolist()
+    return {index: colour_value(*raster.palette.take(index, axis=0, mode="clip").tolist()) for index in used}
+
+
+def foreground_of(values: np.ndarray, palette: Mapping[int, int] | None) -> np.ndarray:
+    """What a file marks that shows one structure: all but black, or the brighter half of a grey fringe."""
+    if palette:
+        return values != next((index for index, colour in palette.items() if colour == 0), 0)
+    high = values.max()
+    if high >= COLOUR:
+        channels = [values >> shift & 255 for shift in (0, 8, 16)]
+        return np.maximum.reduce(channels) >= _JPEG_NOISE * 2
+    return values >= HALF if 250 < high < 256 else values != 0
+
+
+def occupied(mask: np.ndarray) -> list[np.ndarray]:
+    """For each axis of (D, H, W), whether each slice across it holds anything but 0."""
+    from_above = np.asarray(mask.any(axis=0))
+    return list(map(np.asarray, (mask.any(axis=(1, 2)), from_above.any(axis=1), from_above.any(axis=0))))
 
 
 def as_pixels(values: Sequence[int]) -> np.ndarray:
@@ -52,6 +83,21 @@ def as_pixels(values: Sequence[int]) -> np.ndarray:
 
 def value_name(value: int) -> str:
     return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
+
+
+def some_values(values: Sequence[int], limit: int = 8) -> str:
+    return ", ".join(map(value_name, values[:limit])) + (", ..." if len(values) > limit else "")
+
+
+def parse_value(text: str) -> int | None:
+    """The reverse of `value_name`, or None for any other text.
+
+    >>> [parse_value(text) for text in ("7", "#808080", "liver")]
+    [7, 128, None]
+    """
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+        return colour_value(*bytes.fromhex(text[1:]))
+    return int(text) if re.fullmatch(r"-?[0-9]{1,8}", text) else None
 
 
 def _smallest_type(low: int, high: int) -> type[np.integer]:

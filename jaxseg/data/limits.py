@@ -11,6 +11,13 @@ MAX_ANNOTATED_PIXELS = 50_000_000_000  # in all those frames, or in the boxes ar
 MAX_RTSTRUCT_BYTES = 500_000_000
 MAX_CONTOUR_LENGTH = 2_000_000  # in pixels
 MAX_CONTOURS_LENGTH = 200_000_000  # all together
+MAX_JSON_BYTES = 1_000_000_000  # COCO's own training set has 470 MB
+MAX_YOLO_BYTES = 50_000_000
+MAX_LIST_BYTES = 20_000_000  # a label list; a dataset.json may list every file too
+MAX_SEGMENTS = 1_000
+MAX_SHAPES = 100_000  # on one picture
+MAX_POLYGON_POINTS = 20_000  # of one LabelMe shape
+MAX_OUTLINES_LENGTH = 10_000_000  # in pixels, on one picture
 
 
 def require_within_limits(name: object, depth: int, height: int, width: int, channels: int = 1) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxseg.data.case import Record
 from jaxseg.data.groups import group_by_content, signature
-from jaxseg.data.labels import LabelScheme, fit_labels
+from jaxseg.data.labels import LabelScheme, Names, fit_labels, match_labels, parse_names
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.listing import Listing, series_suffix, some
 from jaxseg.data.partition import GROUP_PREFIX, straddling
@@ -62,14 +62,15 @@ def survey(
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
     labels: LabelScheme | None = None,
+    names: Names = (),
 ) -> Survey:
     """Read a data set without splitting it or refusing its bad files.
 
     `masks` requires masks (True), ignores them (False) or takes them if there are any (None). `labels`
-    are a trained model's, in place of those the masks suggest.
+    are a trained model's, in place of those the masks suggest. `names` are those of --names.
     """
     listing = with_options(list_source(str(source), masks=masks), classes, patient_pattern)
-    return replace(survey_listing(listing, ignore_label, labels), synthetic=source == DEMO)
+    return replace(survey_listing(listing, ignore_label, labels, names), synthetic=source == DEMO)
 
 
 def with_options(listing: Listing, classes: Sequence[str], patient_pattern: str | None) -> Listing:
@@ -78,7 +79,9 @@ def with_options(listing: Listing, classes: Sequence[str], patient_pattern: str 
     return name_by_pattern(chosen, patient_pattern) if patient_pattern else chosen
 
 
-def survey_listing(listing: Listing, ignore_label: int | None = None, labels: LabelScheme | None = None) -> Survey:
+def survey_listing(
+    listing: Listing, ignore_label: int | None = None, labels: LabelScheme | None = None, names: Names = ()
+) -> Survey:
     with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
         outcomes = list(pool.map(_read, listing.records))
     readings = [outcome for outcome in outcomes if isinstance(outcome, _Reading)]
@@ -86,10 +89,13 @@ def survey_listing(listing: Listing, ignore_label: int | None = None, labels: La
     summaries = [replace(one.summary, modality=one.summary.modality or listing.modality) for one in readings]
 
     label_notes: list[str] = []
-    if labels is None and any(reading.record.masks for reading in readings):
+    named = parse_names(listing.label_names) | parse_names(names)
+    if any(reading.record.masks for reading in readings):
         with _collecting(problems):
-            labels, label_notes = fit_labels(summaries, listing.ignore_label if ignore_label is None else ignore_label)
-            labels = labels.named(listing.label_names) if listing.label_names else labels
+            ignore = listing.ignore_label if ignore_label is None else ignore_label
+            labels, label_notes = (
+                match_labels(labels, summaries, named) if labels else fit_labels(summaries, ignore, named)
+            )
     if summaries:
         with _collecting(problems):
             fit_preprocessing(summaries, size=1)  # refuses channels that differ, in whichever part they lie

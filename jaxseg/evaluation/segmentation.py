@@ -144,7 +144,7 @@ class SegmentationScores:
             )
         if predicted.dtype.kind not in "biu" or predicted.min() < 0 or predicted.max() >= self._labels.count:
             raise JaxsegError(f"{name}: a prediction must hold class indices, 0 to {self._labels.count - 1}.")
-        return self._labels.encode(case.mask, name)
+        return self._labels.encode(case)
 
     def _overlaps(self, counts: np.ndarray) -> dict[str, float | None]:
         row = {"ccr": number(metrics.ccr(counts)), "background_ccr": number(metrics.background_ccr(counts))}

@@ -153,10 +153,11 @@ class _Writer:
     def _add(self, case: Case) -> list[_Slice]:
         tiling, slices = self._preprocessing.tiling(case), []
         corners = tuple(tiling.corners)
+        whole = self._labels.encode(case) if self._labels else None
         for index, plane in enumerate(self._preprocessing.planes(case)):
             classes, anchors, present = None, [], []
-            if self._labels and case.mask is not None:
-                encoded = self._labels.encode(case.mask[index], case.record.mask_name)[..., None]
+            if whole is not None:
+                encoded = whole[index][..., None]
                 fitted = tiling.fit(encoded, fill=IGNORE, nearest=True)
                 classes, found = self._append(fitted), np.flatnonzero((fitted > 0) & (fitted != IGNORE))
                 if len(corners) > 1 and found.size:

@@ -96,7 +96,6 @@ def test_masks_whose_meaning_is_unclear_are_refused(fit, masks, suffix, cause):
 def test_a_label_in_one_case_only_is_counted_and_an_unknown_one_refused(fit):
     labels, notes, _ = fit(DISC, DISC, 7 * DISC)
     assert (labels.names, notes) == (["background", "1", "7"], [])
-    assert labels.named({7: "liver"}).names == ["background", "1", "liver"]
     with pytest.raises(JaxsegError, match=r"b\.png has label 3, 9, but the known labels are 0, 1, 7"):
         labels.encode(np.array([[0, 3], [9, 7]]), "b.png")
 

@@ -43,7 +43,7 @@ def test_an_array_that_is_no_image_is_refused(array):
 
 def test_a_png_needs_no_heavy_library(tmp_path):
     script = (
-        "import sys, pathlib; from jaxseg.data import case, read, restore, store, write;"
+        "import sys, pathlib; from jaxseg.data import case, labels, read, write;"
         "read.read_case(case.Record('a', (pathlib.Path(sys.argv[1]),)));"
         "print(*{'SimpleITK', 'nibabel', 'pydicom', 'tifffile', 'imagecodecs', 'scipy'} & set(sys.modules))"
     )

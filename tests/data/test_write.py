@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tifffile
 
-from jaxseg.data.case import Case, Record
+from jaxseg.data.case import Case, MaskFile, Record
 from jaxseg.data.label_values import COLOUR
 from jaxseg.data.labels import LabelScheme
-from jaxseg.data.read import read_mask
+from jaxseg.data.masks import with_mask
 from jaxseg.data.write import measure, output_name, write_map, write_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import noise, picture, read, volume
@@ -34,7 +34,7 @@ def test_a_volumes_mask_reads_back_with_the_same_values(tmp_path, name, values):
     case = read(tmp_path / name)
     write_mask(path := tmp_path / "out" / output_name(case.record), CLASSES, case, LabelScheme(values))
     assert [file.name for file in path.parent.iterdir()] == [name]
-    assert np.array_equal(read_mask(path, case), np.take(values, CLASSES))
+    assert np.array_equal(with_mask(case, [MaskFile(path)]).mask, np.take(values, CLASSES))
 
 
 @pytest.mark.parametrize(("channels", "name", "scale"), [(1, "a.png", 255), (3, "a.png", 255), (2, "a.tif", 1)])

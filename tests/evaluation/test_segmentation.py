@@ -1,6 +1,7 @@
 import json
 import math
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -166,7 +167,7 @@ def test_a_prediction_that_does_not_fit_is_refused_by_name(predicted, message):
 
 def test_a_negative_tolerance_and_a_shared_label_name_are_refused():
     with pytest.raises(JaxsegError, match="share a name"):
-        SegmentationScores(TWO_CLASSES.named({1: "kidney", 2: "kidney"}))
+        SegmentationScores(replace(TWO_CLASSES, titles=("background", "kidney", "kidney")))
     with pytest.raises(JaxsegError, match="tolerance"):
         SegmentationScores(BINARY, tolerance=-1)
 

@@ -13,7 +13,6 @@ from jaxseg.data.formats.dicom_headers import (
     ANNOTATIONS,
     frame_count,
     frame_grid,
-    frame_value,
     parallel,
     pixel_size,
     read_header,
@@ -21,7 +20,7 @@ from jaxseg.data.formats.dicom_headers import (
 )
 from jaxseg.data.formats.dicom_pixels import darken_padding, decoded, real_values
 from jaxseg.data.formats.raster import Raster, stack
-from jaxseg.data.lattice import affine, describe, from_affine, locate
+from jaxseg.data.lattice import affine, from_affine
 from jaxseg.data.limits import require_within_limits
 from jaxseg.data.scans import dicom_files
 from jaxseg.errors import JaxsegError
@@ -108,31 +107,3 @@ def _planes(headers: dict[Path, pydicom.Dataset], frames: list[Frame]) -> Iterat
         numbers = [frame for _, frame in group]
         for frame, stored in zip(numbers, decoded(path, headers[path], numbers), strict=True):
             yield real_values(stored, headers[path], frame)
-
-
-def is_segmentation(path: Path) -> bool:
-    return read_header(path).get("Modality") == "SEG"
-
-
-def read_segmentation(path: Path, image: Path | str, grid: Grid) -> np.ndarray:
-    """A DICOM SEG as segment numbers (z, y, x) on the image's grid. Slices it leaves out are background."""
-    header = read_header(path)
-    require_within_limits(path, frame_count(header), header.Rows, header.Columns)
-    mask = np.zeros(grid.size[::-1], np.uint8)
-    for frame, plane in enumerate(pydicom.pixels.pixel_array(path).reshape(-1, 1, header.Rows, header.Columns)):
-        if header.SegmentationType != "LABELMAP":
-            inside = plane > header.get("MaximumFractionalValue", 1) / 2
-            plane = inside * np.uint16(frame_value(header, frame, "ReferencedSegmentNumber"))
-        own = frame_grid(header, frame)
-        located = own and locate(plane, own, grid)
-        if not located:
-            raise JaxsegError(
-                f"{path} has a frame of {describe(own) if own else 'unknown position'}, but {image} is "
-                f"{describe(grid)}. Give the series it was drawn on."
-            )
-        labels, region = located
-        if ((mask[region] != labels) & (mask[region] > 0) & (labels > 0)).any():
-            raise JaxsegError(f"{path} has segments that overlap. Export them with one label a voxel.")
-        mask = mask.astype(np.promote_types(mask.dtype, np.min_scalar_type(labels.max())), copy=False)
-        mask[region] = np.maximum(mask[region], labels)
-    return mask

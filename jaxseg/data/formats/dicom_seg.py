@@ -27,12 +27,15 @@ def read(path: Path, image: Path | str, grid: Grid) -> Structures:
     require_at_most(path, frame_count(header) * header.Rows * header.Columns, MAX_ANNOTATED_PIXELS, "pixels")
     header = pydicom.dcmread(path, force=True)
     target = canonical(grid)
-    names = {segment.SegmentNumber: _name(path, segment) for segment in header.SegmentSequence}
+    names = {segment.SegmentNumber: _name(path, segment) for segment in header.get("SegmentSequence", [])}
+    if not names:  # some scripts describe no segments, which leaves their numbers
+        numbers = {frame_value(header, frame, "ReferencedSegmentNumber") for frame in range(frame_count(header))}
+        names = {number: str(number) for number in sorted(numbers - {None})}
     background = header.get("PixelPaddingValue", 0) if header.SegmentationType == "LABELMAP" else None
-    found = Structures(target.size[::-1])
+    found = Structures(target.size[::-1], numbered=True)
     for number, name in names.items():
         if number != background:
-            found.declare(name)
+            found.declare(name, number)
     for frame, number, inside in _pieces(path, header, background):
         if number not in names:
             raise JaxsegError(f"{path} draws segment {number}, which it does not describe. Export it again.")

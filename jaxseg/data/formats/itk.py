@@ -47,6 +47,11 @@ def read(path: Path) -> Raster:
     )
 
 
+def metadata(path: Path) -> dict[str, str]:
+    reader = _header(path)
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+
+
 def _header_text(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(_HEADER_BYTES).split(b"\n\n")[0]

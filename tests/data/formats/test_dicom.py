@@ -212,7 +212,7 @@ def test_a_dicom_seg_agrees_with_the_same_mask_as_nrrd(tmp_path):
         read(seg)
 
 
-@pytest.mark.parametrize(("z", "cause"), [(0, "overlap"), (0.5, "a frame of .* but .*ct is"), (7, "a frame of")])
+@pytest.mark.parametrize(("z", "cause"), [(0.5, "a frame of .* but .*ct is"), (7, "a frame of")])
 def test_a_dicom_seg_that_does_not_fit_is_refused(tmp_path, z, cause):
     seg = segmentation(tmp_path / "seg.dcm", [(0, 1, CT[0] > 0), (z, 2, CT[1] > 0)])
     with pytest.raises(JaxsegError, match=cause):
