@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +50,7 @@ def _read(file: MaskFile, like: Case) -> Case:
 
 def _structures(file: MaskFile, like: Case) -> Structures | None:
     """From the formats that name what they show."""
-    path, grid = file.path, like.geometry.grid
+    path = file.path
     if path.is_dir():
         return None
     if path.suffix.lower() == ".txt":
@@ -69,12 +68,9 @@ def _structures(file: MaskFile, like: Case) -> Structures | None:
         listed = slicer.segments(path)
         return slicer.read(path, listed, like) if listed else None
     if format_of(path) == "dicom":
-        from jaxseg.data.formats.dicom_headers import read_summary
+        from jaxseg.data.formats import dicom_annotations
 
-        if module := {"SEG": "dicom_seg", "RTSTRUCT": "rtstruct"}.get(read_summary(path).get("Modality")):
-            if grid is None:
-                raise JaxsegError(f"{path} was drawn on a DICOM series, but {like.source} is none. Give that series.")
-            return import_module(f"jaxseg.data.formats.{module}").read(path, like.source, grid)
+        return dicom_annotations.read(path, like)
     return None
 
 

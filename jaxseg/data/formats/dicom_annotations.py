@@ -17,7 +17,7 @@ def read(path: Path, like: Case) -> Structures | None:
         reference = drawn_on(path)
         if reference is None:
             return None
-        image = like.record.images[0] if like.record.images else like.record.name
+        image = like.source
         if like.geometry.grid is None:
             raise JaxsegError(f"{path} is placed in the patient, but {image} is not. Give the series it was drawn on.")
         if like.record.images and all(_is_other_scan(source, reference) for source in like.record.images):

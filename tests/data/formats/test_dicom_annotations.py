@@ -3,7 +3,8 @@ import pydicom
 import pytest
 from pydicom import uid
 
-from jaxseg.data.formats import dicom_annotations
+from jaxseg.data.case import MaskFile
+from jaxseg.data.masks import with_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import ORIGIN, SPACING, dicom, item, multi_frame, noise, read, series, volume
 
@@ -17,7 +18,7 @@ def case(tmp_path):
 
 
 def structures(path, case):
-    found = dicom_annotations.read(path, case)
+    found = with_mask(case, [MaskFile(path)])
     meanings = found.legend.meanings
     return {name: np.isin(found.mask, [v for v in meanings if name in meanings[v]]) for name in found.legend.drawn}
 
