@@ -10,7 +10,7 @@ _UNTUNED_SIZES = ((100, 100), (240, 240), (512, 384))
 
 _GPU_STEPS, _MOST_CPU_STEPS, _PIXELS_A_CALL = 32, 8, 2**19
 _SLOW = {"dic", "unet_vgg19", "unet_original", "unet_densenet121", "unet_xception"}
-_SLOW |= {"unet_efficientnet_b7", "ae_efficientnet_b7"}
+_SLOW |= {"unet_resnet50", "unet_convnext_tiny", "unet_efficientnet_b7", "ae_efficientnet_b7"}
 
 
 def named(model: str, gpu: bool, size: int | None = None, batch: int | None = None) -> Job:

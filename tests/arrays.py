@@ -8,6 +8,11 @@ def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
 
 
+def quickly(function, **options):
+    """`jax.jit` for a function that runs once on little data: unoptimised machine code compiles in half the time."""
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0}, **options)
+
+
 def assert_close(actual, expected, tolerance=1e-4):
     def compare(a, e):
         assert a.shape == e.shape

@@ -1,4 +1,6 @@
-"""Store timm's features for the parity tests: python -m weights.timm_references (needs timm)."""
+"""Store timm's features for the parity tests: python -m weights.timm_references [NAME...] (needs timm)."""
+
+import sys
 
 import numpy as np
 import timm
@@ -10,7 +12,10 @@ REAL = {
     "vgg16": "vgg16.tv_in1k",
     "resnet18": "resnet18.a1_in1k",
     "resnet34": "resnet34.a1_in1k",
+    "resnet50": "resnet50.a1_in1k",
     "densenet121": "densenet121.tv_in1k",
+    "efficientnet_b0": "efficientnet_b0.ra_in1k",
+    "convnext_tiny": "convnext_tiny.fb_in22k_ft_in1k",
 }
 SEEDED = {
     "vgg19": "vgg19.tv_in1k",
@@ -43,18 +48,18 @@ def pyramid(model: torch.nn.Module, image: np.ndarray) -> list[np.ndarray]:
 
 
 @torch.no_grad()
-def main() -> None:
-    for name, tag in (REAL | SEEDED).items():
-        model = timm.create_model(tag, pretrained=name in REAL)
+def main(names: list[str]) -> None:
+    for name in names:
+        model = timm.create_model((REAL | SEEDED)[name], pretrained=name in REAL)
         if name in SEEDED:
             seed(model)
         levels, flipped = pyramid(model, synthetic.image()), pyramid(model, 1 - synthetic.image())
         # Levels that ignored the image would match whatever the layers before them did.
-        changes = [np.abs(a - b).max() / np.abs(a).max() for a, b in zip(levels, flipped, strict=True)]
+        changes = [np.abs(a - b).mean() / np.abs(a).mean() for a, b in zip(levels, flipped, strict=True)]
         print(name, "changes with the image by", np.round(changes, 3))
         assert min(changes) > 0.05
         synthetic.save_reference(name, levels, {key: v.shape for key, v in model.state_dict().items()})
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or [*REAL, *SEEDED])

@@ -17,9 +17,14 @@ APPLICATIONS = {  # with the layers that make the pyramid
         applications.Xception,
         "block1_conv2_act block3_sepconv1_act block4_sepconv1_act block13_sepconv1_act block14_sepconv2_act",
     ),
+    "efficientnet_b0": (
+        applications.EfficientNetB0,
+        "block1a_project_bn block2b_add block3b_add block5c_add block7a_project_bn",
+    ),
     "efficientnet_b7": (applications.EfficientNetB7, "block1d_add block2g_add block3g_add block5j_add block7d_add"),
 }
-RESNET_BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3)}
+RESNET_BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3), "resnet50": (3, 4, 6, 3)}
+CONVNEXT_BLOCKS = {96: 3, 192: 3, 384: 9, 768: 3}  # by width
 
 
 def conv(x: KerasTensor, width: int, size: int = 3, **options: object) -> KerasTensor:
@@ -44,14 +49,36 @@ def resized(x: KerasTensor, side: int) -> KerasTensor:
     return x if x.shape[1] == side else keras.ops.image.resize(x, (side, side))
 
 
-def resnet_levels(x: KerasTensor, blocks: tuple[int, ...]) -> list[KerasTensor]:
+def resnet_levels(x: KerasTensor, blocks: tuple[int, ...], bottleneck: bool) -> list[KerasTensor]:
     levels = [layers.ReLU()(normed(x, 64, 7, strides=2))]
     x = layers.MaxPool2D(3, 2, "same")(levels[0])
     for group, count in enumerate(blocks):
         for block in range(count):
             width, strides = 64 << group, 2 if group and not block else 1
-            y = normed(layers.ReLU()(normed(x, width, 3, strides)), width)
-            x = layers.ReLU()(y + (normed(x, width, 1, strides) if strides > 1 else x))
+            y = layers.ReLU()(normed(x, width, 1)) if bottleneck else x
+            y = layers.ReLU()(normed(y, width, 3, strides))
+            y = normed(y, 4 * width, 1) if bottleneck else normed(y, width)
+            x = layers.ReLU()(y + (x if x.shape == y.shape else normed(x, y.shape[-1], 1, strides)))
+        levels.append(x)
+    return levels
+
+
+class LayerScale(layers.Layer):
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.gamma = self.add_weight(shape[-1:], keras.initializers.Constant(0.2))
+
+    def call(self, x: KerasTensor) -> KerasTensor:
+        return x * self.gamma
+
+
+def convnext_levels(x: KerasTensor) -> list[KerasTensor]:
+    levels: list[KerasTensor] = []
+    for width, count in CONVNEXT_BLOCKS.items():
+        norm = layers.LayerNormalization()
+        x = layers.Conv2D(width, 2, 2)(norm(x)) if levels else norm(layers.Conv2D(width, 4, 4)(x))
+        for _ in range(count):
+            y = layers.LayerNormalization()(layers.DepthwiseConv2D(7, padding="same")(x))
+            x = x + LayerScale()(layers.Dense(width)(layers.Dense(4 * width, "gelu")(y)))
         levels.append(x)
     return levels
 
@@ -63,7 +90,9 @@ def encoder_levels(x: KerasTensor, layout: Layout) -> list[KerasTensor]:
             levels.append(relu_convs(layers.MaxPool2D()(levels[-1]) if levels else x, width, count))
         return levels
     if encoder in RESNET_BLOCKS:
-        return resnet_levels(x, RESNET_BLOCKS[encoder][: layout.multiple.bit_length() - 2])
+        return resnet_levels(x, RESNET_BLOCKS[encoder][: layout.multiple.bit_length() - 2], encoder == "resnet50")
+    if encoder == "convnext_tiny":
+        return convnext_levels(x)
     application, names = APPLICATIONS[encoder]
     whole = application(include_top=False, weights=None, input_shape=x.shape[1:])
     for layer in whole.layers:

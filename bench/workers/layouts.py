@@ -57,9 +57,8 @@ def _plain_unet(convs: int, blocks: int, width: int = 16, original: bool = False
 
 
 _VGG16, _VGG19 = (Plain((64, 128, 256, 512, 512), (2, 2, deep, deep, deep)) for deep in (3, 4))
-_ENCODERS: dict[str, Plain | str] = {"vgg16": _VGG16, "vgg19": _VGG19} | {
-    name: name for name in ("resnet18", "resnet34", "densenet121", "xception", "efficientnet_b7")
-}
+_LOOKED_UP = "resnet18 resnet34 resnet50 densenet121 xception efficientnet_b0 efficientnet_b7 convnext_tiny"
+_ENCODERS: dict[str, Plain | str] = {"vgg16": _VGG16, "vgg19": _VGG19} | {name: name for name in _LOOKED_UP.split()}
 LAYOUTS = {
     **{f"unet_{name}": Layout("unet", encoder) for name, encoder in _ENCODERS.items()},
     **{f"ae_{name}": Layout("reconstruction", encoder) for name, encoder in _ENCODERS.items()},

@@ -56,7 +56,7 @@ def make_encoder(layout: Layout) -> tuple[nn.Module, dict[int, int]]:
         return PlainEncoder(plain, layout.channels, len(widths)), widths
     import timm  # here, so that the other models need PyTorch alone
 
-    levels = range(layout.multiple.bit_length() - 1)
+    levels = range(layout.multiple.bit_length() - (2 if plain == "convnext_tiny" else 1))  # it starts at stride 4
     encoder = timm.create_model(TIMM_NAMES.get(plain, plain), features_only=True, out_indices=tuple(levels))
     return encoder, dict(zip(encoder.feature_info.reduction(), encoder.feature_info.channels(), strict=True))
 

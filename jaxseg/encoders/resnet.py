@@ -1,4 +1,4 @@
-"""Residual networks of basic blocks (He et al., 2016)."""
+"""Residual networks (He et al., 2016)."""
 
 import flax.linen as nn
 from jax import Array
@@ -12,9 +12,11 @@ class ResNet(Encoder):
 
     Attributes:
         blocks: how many blocks each group has.
+        bottleneck: ResNet-50's blocks, which are four times as wide outside as inside.
     """
 
     blocks: tuple[int, ...] = (2, 2, 2, 2)
+    bottleneck: bool = False
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -27,18 +29,25 @@ class ResNet(Encoder):
             return nn.relu(stage.norm("bn1", x))
         if group == 1:
             x = max_pool(x, 3, 2, 1)
+        branch = _bottleneck if self.bottleneck else _basic
         for block in range(self.blocks[group - 1]):
-            stride = 2 if group > 1 and block == 0 else 1
-            x = _block(stage, f"layer{group}_{block}", x, 32 * 2**group, stride)
+            name, stride = f"layer{group}_{block}", 2 if group > 1 and block == 0 else 1
+            y = branch(stage, name, x, 32 * 2**group, stride)
+            if stride > 1 or y.shape[-1] != x.shape[-1]:
+                x = stage.conv(f"{name}_downsample_0", x, y.shape[-1], 1, stride=stride, use_bias=False)
+                x = stage.norm(f"{name}_downsample_1", x)
+            x = nn.relu(x + y)
         return x
 
 
-def _block(stage: Stage, name: str, x: Array, width: int, stride: int) -> Array:
-    y = stage.conv(f"{name}_conv1", x, width, stride=stride, padding=1, use_bias=False)
-    y = nn.relu(stage.norm(f"{name}_bn1", y))
-    y = stage.conv(f"{name}_conv2", y, width, use_bias=False)
-    y = stage.norm(f"{name}_bn2", y, scale=BRANCH_SCALE)
-    if stride > 1:
-        x = stage.conv(f"{name}_downsample_0", x, width, 1, stride=stride, use_bias=False)
-        x = stage.norm(f"{name}_downsample_1", x)
-    return nn.relu(x + y)
+def _basic(stage: Stage, name: str, x: Array, width: int, stride: int) -> Array:
+    x = stage.conv(f"{name}_conv1", x, width, stride=stride, padding=1, use_bias=False)
+    x = stage.conv(f"{name}_conv2", nn.relu(stage.norm(f"{name}_bn1", x)), width, use_bias=False)
+    return stage.norm(f"{name}_bn2", x, scale=BRANCH_SCALE)
+
+
+def _bottleneck(stage: Stage, name: str, x: Array, width: int, stride: int) -> Array:
+    x = nn.relu(stage.norm(f"{name}_bn1", stage.conv(f"{name}_conv1", x, width, 1, use_bias=False)))
+    x = stage.conv(f"{name}_conv2", x, width, stride=stride, padding=1, use_bias=False)
+    x = stage.conv(f"{name}_conv3", nn.relu(stage.norm(f"{name}_bn2", x)), 4 * width, 1, use_bias=False)
+    return stage.norm(f"{name}_bn3", x, scale=BRANCH_SCALE)

@@ -147,6 +147,7 @@ RULES: dict[str, Callable[[Step], Value | list[Value]]] = {
     "lt": _same("Less"),
     "logistic": _same("Sigmoid"),
     "max": _max,
+    "erfc": lambda step: step.graph.add("Sub", np.array(1, np.float32), step.node("Erf")),
     "rsqrt": lambda step: step.graph.add("Reciprocal", step.node("Sqrt")),
     "square": lambda step: step.node("Mul", step.inputs[0]),
     "integer_pow": lambda step: step.node("Pow", np.array(step.params["y"], np.float32)),

@@ -19,6 +19,7 @@ _SUFFIXES = {
     "kernel": "weight",
     "scale": "weight",
     "bias": "bias",
+    "gamma": "gamma",
     "mean": "running_mean",
     "var": "running_var",
 }
@@ -49,8 +50,9 @@ def _timm_key(encoder: Encoder, address: Address) -> str:
 
 
 def from_torch(tensors: Tensors) -> Tensors:
-    """Turn kernels from PyTorch's (out, in, height, width) to (height, width, in, out)."""
-    return {key: value.transpose(2, 3, 1, 0) if value.ndim == 4 else value for key, value in tensors.items()}
+    """Turn kernels from PyTorch's (out, in, height, width) to (height, width, in, out). A linear layer's is 1x1."""
+    kernels = {key: value[..., None, None] if value.ndim == 2 else value for key, value in tensors.items()}
+    return {key: value.transpose(2, 3, 1, 0) if value.ndim == 4 else value for key, value in kernels.items()}
 
 
 def convert(tensors: Tensors, layout: Layout, complaint: str) -> Variables:

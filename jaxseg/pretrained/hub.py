@@ -2,6 +2,7 @@
 
 import json
 import logging
+from http import HTTPStatus
 from pathlib import Path
 
 from safetensors import SafetensorError
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 
 _LENGTH_BYTES = 8  # A safetensors file is the length of a JSON header, the header, then the values.
 _LONGEST_HEADER = 10_000_000
+_PIECE_BYTES = 2**24  # A broken connection costs no more than this.
+_RETRIES = 3  # over seven seconds, which is how long a machine without a network waits for its error
 
 
 def cached_path(source: Source) -> Path:
@@ -51,18 +54,17 @@ def _intact(path: Path, source: Source) -> Tensors | None:
 
 
 def _download(source: Source) -> Tensors:
-    from huggingface_hub import constants, hf_hub_url
+    from huggingface_hub import hf_hub_url
+    from huggingface_hub.utils import httpx
 
     url = hf_hub_url(source.repository, "model.safetensors", revision=source.revision)
     try:
-        if constants.HF_HUB_OFFLINE:
-            raise ConnectionError("HF_HUB_OFFLINE is set")
-        tensors = _leading_tensors(url, source, constants.HF_HUB_DOWNLOAD_TIMEOUT)
+        tensors = _leading_tensors(url, source)
         if source.sha256 not in (digest(tensors), None):
             raise ValueError("the checksum is wrong")
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, SafetensorError, httpx.HTTPError) as error:
         raise JaxsegError(
-            f"Cannot fetch the ImageNet weights {source.repository}: {error}.\n"
+            f"Cannot fetch the ImageNet weights {source.repository}: {str(error).rstrip('.')}.\n"
             f"Download {url} where you can and pass it with --weights FILE, or use --weights none."
         ) from error
     if source.sha256 is None:
@@ -70,34 +72,38 @@ def _download(source: Source) -> Tensors:
     return tensors
 
 
-def _leading_tensors(url: str, source: Source, timeout: float) -> Tensors:
+def _leading_tensors(url: str, source: Source) -> Tensors:
     """Read the file only as far as the encoder's last tensor: a tenth of it, for VGG."""
-    start = _LENGTH_BYTES + int.from_bytes(_first_bytes(url, _LENGTH_BYTES, timeout), "little")
+    received = bytearray()
+    _extend(received, url, _LENGTH_BYTES)
+    start = _LENGTH_BYTES + int.from_bytes(received[:_LENGTH_BYTES], "little")
     if start > _LONGEST_HEADER:
         raise ValueError("the reply is not a safetensors file")
-    entries = json.loads(_first_bytes(url, start, timeout)[_LENGTH_BYTES:])
+    _extend(received, url, start)
+    entries = json.loads(received[_LENGTH_BYTES:start])
     ends = {key: entry["data_offsets"][1] for key, entry in entries.items() if key != "__metadata__"}
     size = max(end for key, end in ends.items() if source.keeps(key))
     log.info("Downloading %s (%.0f MB, %s)", source.repository, size / 1e6, source.licence)
-    values = memoryview(_first_bytes(url, start + size, timeout))[start:]
+    _extend(received, url, start + size)
     header = json.dumps({key: entries[key] for key, end in ends.items() if end <= size}).encode()
-    tensors = load(len(header).to_bytes(_LENGTH_BYTES, "little") + header + values)
+    tensors = load(len(header).to_bytes(_LENGTH_BYTES, "little") + header + memoryview(received)[start : start + size])
     return {key: tensor for key, tensor in tensors.items() if source.keeps(key)}
 
 
-def _first_bytes(url: str, count: int, timeout: float) -> bytearray:
-    import requests
+def _extend(received: bytearray, url: str, length: int) -> None:
+    """Fetch more of the file until `received` has its first `length` bytes, with the hub's token and retries."""
+    from huggingface_hub import constants
+    from huggingface_hub.utils import build_hf_headers, http_backoff
 
-    headers = {"Range": f"bytes=0-{count - 1}", "Accept-Encoding": "identity"}
-    received = bytearray()
-    try:
-        with requests.get(url, headers=headers, stream=True, timeout=timeout) as reply:
-            if not reply.ok:
-                raise ConnectionError(f"the hub answered {reply.status_code} {reply.reason}")
-            for chunk in reply.iter_content(1 << 20):
-                received += chunk[: count - len(received)]
-                if len(received) == count:  # A mirror may ignore the range and send everything.
-                    return received
-    except requests.RequestException as error:
-        raise ConnectionError(f"the connection failed ({type(error).__name__})") from error
-    raise ConnectionError("the download was cut short")
+    while (have := len(received)) < length:
+        piece = {"Range": f"bytes={have}-{min(length, have + _PIECE_BYTES) - 1}", "Accept-Encoding": "identity"}
+        headers = build_hf_headers(library_name="jaxseg", headers=piece)
+        reply = http_backoff(
+            "GET", url, headers=headers, max_retries=_RETRIES, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
+        )
+        if not reply.is_success:
+            raise ConnectionError(f"the hub answered {reply.status_code} {reply.reason_phrase}")
+        is_piece = reply.status_code == HTTPStatus.PARTIAL_CONTENT  # A mirror may ignore the range and send everything.
+        received[have if is_piece else 0 :] = reply.content
+        if len(received) <= have:
+            raise ConnectionError("the download was cut short")

@@ -64,6 +64,14 @@ SOURCES = {
         revision="0e8757122c4c09b15fb9300c0fd09b3fe89e28bf",
         sha256="4bfd83c0d24dae7d7b7343cadce0a0396e8f41a2242ef176ec0e17547716d0ee",
     ),
+    "resnet50": Source(
+        "timm/resnet50.a1_in1k",
+        "Apache-2.0",
+        head=("fc",),
+        stem=("conv1", "bn1"),
+        revision="767268603ca0cb0bfe326fa87277f19c419566ef",
+        sha256="5a6f821186c03f8fcb5f6db9bfa28606ab3d536cce6ae937b639d124b3bcbdc2",
+    ),
     "densenet121": Source(
         "timm/densenet121.tv_in1k",
         "Apache-2.0",
@@ -79,10 +87,26 @@ SOURCES = {
         stem=("conv1", "bn1"),
         normalisation=INCEPTION,
     ),
+    "efficientnet_b0": Source(
+        "timm/efficientnet_b0.ra_in1k",
+        "Apache-2.0",
+        head=("conv_head", "bn2", "classifier"),
+        stem=("conv_stem", "bn1"),
+        revision="1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
+        sha256="7d9e00e31bdaf99c6505677823af5c659305a6fc8b685c98025fb1f8696010d1",
+    ),
     "efficientnet_b7": Source(
         "timm/tf_efficientnet_b7.ra_in1k",
         "Apache-2.0",
         head=("conv_head", "bn2", "classifier"),
         stem=("conv_stem", "bn1"),
+    ),
+    "convnext_tiny": Source(
+        "timm/convnext_tiny.fb_in22k_ft_in1k",
+        "Apache-2.0",
+        head=("head",),
+        stem=("stem_0", None),
+        revision="bc48a87f119bae1b06418f5340bfa97ef75d4609",
+        sha256="99faa3653400a8553a0d4304b9db5c8e1787bf0d353717d299560976e3442b52",
     ),
 }

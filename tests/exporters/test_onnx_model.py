@@ -5,14 +5,13 @@ import onnx
 import onnxruntime
 import pytest
 
+from jaxseg import create_model
 from jaxseg.errors import JaxsegError
-from jaxseg.exporters import onnx_model
 from jaxseg.exporters.onnx_model import to_onnx
-from jaxseg.models import Architecture
-from jaxseg.models.catalogue import catalogue
 from jaxseg.models.fusion import resize
 from jaxseg.ops import avg_pool, conv2d, max_pool, upsample
-from jaxseg.tasks import TASKS
+from tests.arrays import assert_close, normal, quickly, random_like
+from tests.miniatures import miniatures
 
 KERNEL = np.random.default_rng(0).normal(size=(3, 3, 4, 4)).astype(np.float32)
 FUNCTIONS = {
@@ -28,16 +27,7 @@ FUNCTIONS = {
     "filling": lambda k, x: jnp.concatenate([jnp.ones_like(x), jnp.tile(x, 2), max_pool(x, 1, 1)], -1),
     "unstacking": lambda k, x: jnp.subtract(*jnp.stack([x, x * x])),
 }
-
-
-def covering_models():
-    """Named models that between them hold every encoder and every kind of decoder or head."""
-    seen = set()
-    for name, entry in catalogue().items():
-        pieces = {part.name for part in entry.parts} | {getattr(entry.top, "func", entry.top)}
-        if not pieces <= seen:
-            yield name
-        seen |= pieces
+MODELS = {**miniatures(), "the default": create_model("unet_light")}
 
 
 @pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
@@ -52,18 +42,16 @@ def test_onnxruntime_agrees_with_jax_at_any_batch_size(function):
         np.testing.assert_allclose(found, expected[:count], atol=1e-5 * abs(expected).max(), strict=True)
 
 
-@pytest.mark.parametrize("name", list(covering_models()))
-def test_every_part_of_the_named_models_has_an_onnx_form(name, monkeypatch):
-    def zeros(aval):
-        return np.broadcast_to(np.zeros((), aval.dtype), aval.shape)
-
-    # Only shapes matter here, so nothing is compiled.
-    monkeypatch.setattr(onnx_model, "_fold", lambda equation, _: [zeros(out.aval) for out in equation.outvars])
-    architecture = Architecture.of(name, classes=3, size=48)
-    network, activate = architecture.build(), TASKS[architecture.entry.task].activate
-    variables = jax.tree.map(zeros, architecture.shapes())
-    model = to_onnx(lambda v, x: activate(network.apply(v, x)), variables, architecture.blank.shape[1:], "result")
+@pytest.mark.parametrize("name", MODELS)
+def test_every_kind_of_network_computes_the_same_in_onnxruntime(name):
+    network, images = MODELS[name], normal(2, 16, 16, 3)
+    variables = random_like(jax.eval_shape(network.init, jax.random.key(0), images))
+    model = to_onnx(network.apply, variables, images.shape[1:], "logits")
     onnx.checker.check_model(model, full_check=True)
+    (found,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"images": images})
+    expected = np.asarray(quickly(network.apply)(variables, images))
+    assert_close(found, expected, 1e-5)
+    assert_close(found[1] - found[0], expected[1] - expected[0], 1e-3)  # the part that depends on the image
 
 
 def test_weights_that_are_used_twice_are_stored_once():

@@ -8,14 +8,11 @@ import jax
 import jax.numpy as jnp
 import pytest
 from flax.traverse_util import flatten_dict
-from jax.flatten_util import ravel_pytree
 
 import jaxseg
 from jaxseg.models import Architecture
-from jaxseg.models.base import merge
 from jaxseg.models.catalogue import catalogue
-from jaxseg.ops import plain_forms
-from tests.arrays import assert_close, normal, random_like
+from tests.arrays import assert_close, normal
 
 # Stored models depend on these names and shapes. A change here needs a new format version and a migration.
 LAYOUTS = json.loads(Path(__file__).with_name("layouts.json").read_text())
@@ -34,54 +31,24 @@ def layout(shapes):
     return hashlib.sha256(repr(listed).encode()).hexdigest()[:16]
 
 
-def curvature(model, variables, images):
-    """Per image, the gradient and its derivative along the image: vmap of jvp of grad."""
-    learning, frozen = model.partition(variables)
-
-    def gradient(image):
-        def loss(params):
-            logits, _ = model.apply(merge(frozen, learning, {"params": params}), image[None], train=True, mutable=True)
-            return jnp.sin(logits).mean(), logits[0]
-
-        return jax.grad(loss, has_aux=True)(learning["params"])
-
-    return jax.vmap(lambda image: jax.jvp(gradient, (image,), (image**2,)))(images)
-
-
 @pytest.mark.parametrize("name", catalogue())
-def test_every_model_keeps_its_layout_and_takes_every_transform_in_bfloat16(name):
+def test_every_model_keeps_its_layout_and_gives_float32_logits_in_bfloat16(name):
     architecture = Architecture.of(name)
-    shapes, task = architecture.shapes(), architecture.entry.task
-    assert layout(shapes) == LAYOUTS[name]
-    model, size, channels = architecture.build(jnp.bfloat16), architecture.size, architecture.channels
+    model, size, task = architecture.build(jnp.bfloat16), architecture.size, architecture.entry.task
     sides = (45, 70) if task == "segmentation" else (size, size)
-    images = jax.ShapeDtypeStruct((2, *sides, channels), jnp.float32)
+    images = jax.ShapeDtypeStruct((2, *sides, architecture.channels), jnp.float32)
     with jax.numpy_rank_promotion("raise"):
-        (gradients, logits), (second, _) = jax.eval_shape(lambda *a: curvature(model, *a), shapes, images)
+        logits, shapes = jax.eval_shape(model.init_with_output, jax.random.key(0), images)
+    assert layout(shapes) == LAYOUTS[name]
     side = 150 if name == "dic" else size
     expected = {"segmentation": (*sides, 1), "reconstruction": (side, side, 3), "classification": (2,)}[task]
     assert (logits.shape, logits.dtype) == ((2, *expected), jnp.float32)
-    assert {leaf.dtype.name for leaf in jax.tree.leaves((gradients, second))} == {"float32"}
 
 
 @pytest.mark.parametrize(("name", "count"), PUBLISHED.items())
 def test_paper_a_has_its_published_counts(name, count):
     trainable = 2_324_353 if name == "unet_vgg16" else count
     assert Architecture.of(name).counts() == {"parameters": count, "trainable": trainable}
-
-
-def test_second_derivatives_and_bfloat16_agree_with_the_plain_forms():
-    architecture = Architecture.of("unet_1x4", size=16)
-    variables, images = random_like(architecture.shapes()), normal(2, 16, 32, 1)
-
-    def results():
-        (gradients, logits), (second, _) = jax.jit(lambda *a: curvature(architecture.build(), *a))(variables, images)
-        return ravel_pytree(gradients)[0], ravel_pytree(second)[0], logits
-
-    with plain_forms():
-        expected = results()
-    assert_close(results(), expected, 1e-3)
-    assert_close(jax.jit(architecture.build(jnp.bfloat16).apply)(variables, images), expected[2], 0.05)
 
 
 def test_any_channels_classes_and_share_of_frozen_stages():

@@ -6,7 +6,7 @@ from jaxseg.pretrained import SOURCES, load_encoder
 from weights import synthetic
 
 
-@pytest.mark.parametrize("name", ["vgg16", "resnet18", "resnet34", "densenet121"])
+@pytest.mark.parametrize("name", [name for name, source in SOURCES.items() if source.sha256])
 def test_real_weights_match_timm(name, level_errors):
     assert level_errors(name, load_encoder(name), name).max() < 1e-4
 

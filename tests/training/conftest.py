@@ -19,10 +19,11 @@ from tests.tiny import patients
 def trainer(tiny, tmp_path):
     dataset, preprocessing = open_dataset(patients(tmp_path), masks=True), Preprocessing(16)
 
-    def make(frozen, **options):
+    def make(frozen, optimiser=None, **options):
         architecture = Architecture.of("unet_tiny", size=16, frozen=frozen)
         task = Segmentation(architecture, random_like(architecture.shapes()), preprocessing, dataset.labels)
-        return Trainer(task.model, task.variables, task.measure, optax.sgd(0.1), train, val, batch_size=4, **options)
+        optimiser = optimiser or optax.sgd(0.1)
+        return Trainer(task.model, task.variables, task.measure, optimiser, train, val, batch_size=4, **options)
 
     with ExitStack() as stores:
         train, val = (

@@ -27,6 +27,17 @@ def test_summing_by_image_gives_each_loss_and_ignored_pixels_get_no_gradient(ter
     assert np.isfinite(gradient).all() and gradient[2].all() and not gradient[1, :5].any()
 
 
+def test_image_dice_counts_a_small_lesion_in_full_and_leaves_out_images_without_one():
+    def first(*counts):
+        return np.arange(400).reshape(20, 20) < np.reshape(counts, (-1, 1, 1))
+
+    # A large lesion found whole, half of a small one, a false alarm, and a corner of two pixels that is missed.
+    truth, predicted = first(300, 8, 0, 2), first(300, 4, 50, 0)
+    loss = losses.image_dice(np.where(predicted, 20.0, -20.0)[..., None], truth.astype(int))
+    whole, half, smoothing = 1, 2 * 4 / (8 + 4), 1
+    assert float(loss) == pytest.approx(1 - (whole + half + smoothing) / (2 + smoothing), abs=1e-5)
+
+
 def test_dice_is_the_metric_and_tversky_fears_a_miss():
     logits, classes = example(3)
     metric = soft_dice(jax.nn.softmax(logits), jax.nn.one_hot(classes, 3), classes != 255)[1:].mean()

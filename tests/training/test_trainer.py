@@ -37,9 +37,11 @@ def test_a_full_cache_spares_the_encoder(trainer, monkeypatch):
 
 
 def test_frozen_stages_stay_bit_identical_and_have_no_optimiser_state(trainer):
-    partly = trainer(1)
+    partly = trainer(1, optax.adamw(0.01, weight_decay=0.1))  # decay would move weights that have no gradient
     before, (after, _) = jax.device_get(partly.variables), two_epochs(partly)
     assert list(partly.state.variables["params"]["encoder"]) == ["stage2"]
+    for moment in ("mu", "nu"):
+        assert list(optax.tree.get(partly.state.optimiser, moment)["encoder"]) == ["stage2"]
     for collection in ("params", "batch_stats"):
         same = jax.tree.map(np.array_equal, before[collection]["encoder"], after[collection]["encoder"])
         assert all(jax.tree.leaves(same["stage1"])) and not any(jax.tree.leaves(same["stage2"]))
