@@ -22,6 +22,10 @@ LENGTHS = ("epochs", "minutes", "steps")  # the ways to say how long to train
 class DataOptions:
     """How a data set is read."""
 
+    images: str | None = None
+    """Which files of a folder are the images, such as '*_{t1,flair}.nii.gz'."""
+    masks: str | None = None
+    """Which files of a folder are the masks, such as '*/1st_manual/*'."""
     classes: tuple[str, ...] = ()
     """Use only the images of these classes."""
     patient_pattern: str | None = None

@@ -72,11 +72,12 @@ class Evaluate(_Scoring):
 class Score(_Scoring):
     """Score masks that another tool made. Prints JSON."""
 
-    masks: Positional[Path]
+    predictions: Positional[Path]
     """A folder of masks, named as their images."""
 
     def __call__(self) -> None:
-        _print_json(jaxseg.score(**vars(self)))
+        flags = dict(vars(self))
+        _print_json(jaxseg.score(flags.pop("predictions"), true_masks=flags.pop("masks"), **flags))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,10 +90,21 @@ class Check(SplitOptions):
     """The mask of that one scan."""
     out: Path | None = None
     """The contact sheet's PNG file or folder. By default, a new file under runs/."""
+    manifest: Path | None = None
+    """Write the cases that were found to this new CSV file, to edit and to train from."""
+    json: bool = False
+    """Print JSON instead of text, and draw no sheet without --out."""
 
     def __call__(self) -> None:
-        result = jaxseg.check(**vars(replace(self, out=self.out or new_path("check").with_suffix(".png"))))
-        print(result.text)
+        flags = vars(replace(self, out=self.out or (None if self.json else new_path("check").with_suffix(".png"))))
+        try:
+            result = jaxseg.check(**{name: value for name, value in flags.items() if name != "json"})
+        except JaxsegError as error:
+            if self.json:  # a script gets JSON whatever goes wrong
+                nothing = {"cases": 0, "patients": 0, "channels": 0, "labels": [], "unlabelled": 0}
+                _print_json(nothing | {"problems": [str(error)]})
+            raise
+        print(json.dumps(result.summary, indent=2) if self.json else result.text)
         if result.problems:
             raise JaxsegError(f"{self.source} has {len(result.problems)} problem(s), listed above.")
 

@@ -5,12 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.dataset import with_split
 from jaxseg.data.labels import label_shares
+from jaxseg.data.layouts import Globs
+from jaxseg.data.layouts.write_manifest import write_manifest
 from jaxseg.data.listing import PARTS, Listing, counted, some
 from jaxseg.data.read import read_case
 from jaxseg.data.survey import Survey, survey, survey_listing
@@ -23,6 +26,7 @@ class CheckResult:
     text: str  # to print as it is; it ends with the problems
     problems: list[str]
     sheet: Path | None
+    summary: dict[str, Any]  # what --json prints
 
 
 def check(
@@ -30,6 +34,9 @@ def check(
     *,
     out: Path | None = None,
     mask: Path | None = None,
+    manifest: str | Path | None = None,
+    images: str | None = None,
+    masks: str | None = None,
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
@@ -37,11 +44,17 @@ def check(
     allow_leaks: bool = False,
     split_seed: int = 0,
 ) -> CheckResult:
-    """Describe a data set, or one image with its `mask`. `out` is the contact sheet's folder or PNG file."""
+    """Describe a data set, or one image with its `mask`. `out` is the contact sheet's folder or PNG file.
+
+    `manifest` is a new CSV file for the cases that were found.
+    """
+    if manifest and (Path(manifest).exists() or Path(manifest).suffix.lower() != ".csv"):
+        raise JaxsegError(f"--manifest {manifest} is not the name of a new .csv file. Choose another.")
     if mask is None:
         found = survey(
             str(source),
             masks=None,
+            globs=Globs(images, masks),
             classes=classes,
             patient_pattern=patient_pattern,
             ignore_label=ignore_label,
@@ -50,6 +63,10 @@ def check(
     else:
         record = Record(Path(source).absolute().name, (Path(source),), (MaskFile(Path(mask)),))
         found = survey_listing(Listing([record]), ignore_label, names=names)
+
+    written = [str(manifest)] if manifest and found.listing.records else []
+    if written:
+        write_manifest(Path(written[0]), found.listing, {record.name: record.patient for record in found.records})
 
     lines: dict[str, list[str]] = {}
     if found.records:
@@ -60,20 +77,33 @@ def check(
             split = [f"none. {error}"] if len(found.records) > 1 else []
         lines = _contents(found) | {"Split": split}
     sheet = _draw(found, Path(out)) if out and found.records else None
-    lines |= {"Notes": found.notes, "Sheet": [str(sheet)] if sheet else []}
+    lines |= {"Notes": found.notes, "Sheet": [str(sheet)] if sheet else [], "Manifest": written}
     lines["Problems"] = found.problems or ["none"]
     blocks = [
         title.ljust(12) + textwrap.indent("\n".join(rows), " " * 12).lstrip() for title, rows in lines.items() if rows
     ]
-    return CheckResult("\n".join(blocks), found.problems, sheet)
+    return CheckResult("\n".join(blocks), found.problems, sheet, _summary(found))
+
+
+def _summary(found: Survey) -> dict[str, Any]:
+    shares = label_shares(found.labels, found.summaries) if found.labels else []
+    return {
+        "cases": len(found.records),
+        "patients": len({record.patient for record in found.records}),
+        "channels": max((summary.channels for summary in found.summaries), default=0),
+        "labels": [{"name": one.name, "share": one.share} for one in shares],
+        "unlabelled": len(found.unlabelled),
+        "problems": found.problems,
+    }
 
 
 def _contents(found: Survey) -> dict[str, list[str]]:
     summaries = found.summaries
     patients = len({record.patient for record in found.records})
+    unlabelled = f"; {len(found.unlabelled)} more without a mask" if found.unlabelled else ""
     low, high = min(one.low for one in summaries), max(one.high for one in summaries)
     return {
-        "Cases": [f"{len(summaries)}, with {counted(sum(one.shape[0] for one in summaries), 'slice')}"],
+        "Cases": [f"{len(summaries)}, with {counted(sum(one.shape[0] for one in summaries), 'slice')}{unlabelled}"],
         "Patients": [f"{patients}" if found.patients_known else f"unknown; {patients} groups by content"],
         "Sizes": [_tally(_product(one.shape if one.shape[0] > 1 else one.shape[1:]) for one in summaries)],
         "Spacing": [_tally(f"{_product(one.spacing)} mm" if one.spacing else "unknown" for one in summaries)],
@@ -87,7 +117,7 @@ def _contents(found: Survey) -> dict[str, list[str]]:
 def _labels(found: Survey) -> list[str]:
     """Each class with its share of all pixels and the number of cases that show it."""
     if found.labels is None:
-        return [] if any(summary.label_counts for summary in found.summaries) else ["no masks"]
+        return [] if any(record.masks for record in found.listing.records) else ["no masks"]
     return [
         f"{one.name}: {100 * one.share:.4g}% of pixels, in {one.cases} of {one.drawn} cases"
         for one in label_shares(found.labels, found.summaries, rest=True)

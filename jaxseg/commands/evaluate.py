@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxseg.config import Config
+from jaxseg.data.layouts import Globs
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.sources import list_source
 from jaxseg.data.survey import survey_listing, with_options
@@ -24,6 +25,8 @@ def evaluate(
     split: Part | None = None,
     out: str | Path | None = None,
     tolerance: float | None = None,
+    images: str | None = None,
+    masks: str | None = None,
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
@@ -39,7 +42,8 @@ def evaluate(
     if task.labels and ignore_label is not None:
         task = replace(task, labels=replace(task.labels, ignore=ignore_label))
     # Data that are laid out like the run's are read like the run's.
-    listing = list_source(str(data), masks=task.needs_masks)
+    globs = Globs(images, masks, otherwise=Globs(saved.images, saved.masks))
+    listing = list_source(str(data), masks=task.needs_masks, globs=globs)
     if not classes and set(saved.classes) <= {record.label for record in listing.records}:
         classes = saved.classes
     if not patient_pattern and saved.patient_pattern and not name_by_pattern(listing, saved.patient_pattern).problems:

@@ -10,6 +10,7 @@ import numpy as np
 from jaxseg.config import Config
 from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.labels import IGNORE
+from jaxseg.data.layouts import Globs
 from jaxseg.data.masks import with_mask
 from jaxseg.data.read import read_case
 from jaxseg.data.scans import list_scans, stem
@@ -30,6 +31,8 @@ def score(
     split: Part | None = None,
     out: str | Path | None = None,
     tolerance: float | None = None,
+    images: str | None = None,
+    true_masks: str | None = None,
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
@@ -39,7 +42,14 @@ def score(
         require_unused(Path(out), TABLES)
     if not Path(masks).is_dir():
         raise JaxsegError(f"{masks} is not a folder. Give the folder of predicted masks.")
-    found = survey(str(data), masks=True, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label)
+    found = survey(
+        str(data),
+        masks=True,
+        globs=Globs(images, true_masks),
+        classes=classes,
+        patient_pattern=patient_pattern,
+        ignore_label=ignore_label,
+    )
     refuse(found.problems)
     labels, (records, note) = found.labels, choose(found.records, split)
     assert labels is not None  # masks without labels are among the problems

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from jaxseg.data.labels import Names
-from jaxseg.data.listing import counted
+from jaxseg.data.layouts import Globs
 from jaxseg.data.partition import leaks, missing_classes, partition, unplaced
 from jaxseg.data.survey import Survey, survey
 from jaxseg.errors import refuse
@@ -23,6 +23,7 @@ def open_dataset(
     source: str,
     *,
     masks: bool,
+    globs: Globs = Globs(),
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
@@ -35,7 +36,13 @@ def open_dataset(
     `masks` requires masks or ignores them. All problems are refused at once.
     """
     found = survey(
-        source, masks=masks, classes=classes, patient_pattern=patient_pattern, ignore_label=ignore_label, names=names
+        source,
+        masks=masks,
+        globs=globs,
+        classes=classes,
+        patient_pattern=patient_pattern,
+        ignore_label=ignore_label,
+        names=names,
     )
     supplied = any(record.split for record in found.records)
     found = with_split(found, seed=seed, allow_leaks=allow_leaks)
@@ -52,5 +59,5 @@ def with_split(found: Survey, *, seed: int = 0, allow_leaks: bool = False) -> Su
         return replace(found, problems=problems)
     records, notes = partition(records, found.digests, seed=seed, allow_leaks=allow_leaks)
     if leaked:
-        notes.append(f"The split leaks in {counted(len(leaked), 'place')}, as allowed, so scores are optimistic.")
+        notes.append("The split leaks, as allowed, so scores are optimistic.")
     return replace(found, records=records, notes=found.notes + notes + missing_classes(records))

@@ -5,12 +5,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from jaxseg.data.case import Record
-from jaxseg.data.listing import PARTS, counted, some
+from jaxseg.data.layouts.visits import copied_from
+from jaxseg.data.listing import PARTS, by_cause, counted, some
 from jaxseg.data.split import draw_split
 from jaxseg.errors import JaxsegError
 
 GROUP_PREFIX = "content group "
 _ALLOW = "or pass --allow-leaks"
+_MOVE = f"Move them to one part, {_ALLOW}."
 
 
 def partition(
@@ -27,7 +29,7 @@ def partition(
     held_out = ("val",) if supplied else ("val", "test")
     free = [index for index, record in enumerate(records) if record.split != "test"]
     groups = linked([records[index].patient for index in free], [digests[index] for index in free])
-    unit = "group" if all(map(_is_grouped, records)) else "patient"
+    unit = "group" if all(map(is_grouped, records)) else "patient"
     if len(set(groups)) <= len(held_out):
         if not allow_leaks or len(free) <= len(held_out):
             raise _too_few([records[index] for index in free], len(set(groups)), len(held_out) + 1)
@@ -42,21 +44,29 @@ def partition(
 def unplaced(records: Sequence[Record]) -> list[str]:
     """The cases left out of a supplied split, which must cover every case or none."""
     supplied = any(record.split is not None for record in records)
-    return [
-        f"{record.name} is in no part of the split. Put it in one of {', '.join(PARTS)}, or remove it."
-        for record in records
-        if supplied and record.split not in PARTS
-    ]
+    fault = f"is in no part of the split. Put it in one of {', '.join(PARTS)}, or remove it."
+    outside = [record.name for record in records if supplied and record.split not in PARTS]
+    return by_cause((fault, name, f"{name} {fault}") for name in outside)
 
 
 def leaks(records: Sequence[Record], digests: Sequence[str | None]) -> list[str]:
     """The patients and identical images that a supplied split has in several parts."""
     # Groups by content are too loose to overrule the user.
-    patients = [None if _is_grouped(record) else record.patient for record in records]
-    return [
-        f"Patient {cases[0].patient} is in {_where(cases)}. Move them to one part, {_ALLOW}."
+    patients = [None if is_grouped(record) else record.patient for record in records]
+    faults = [
+        ("patient", str(cases[0].patient), f"Patient {cases[0].patient} is in {_where(cases)}. {_MOVE}")
         for cases in straddling(records, patients)
-    ] + [f"The same image is in {_where(cases)}. Remove one, {_ALLOW}." for cases in straddling(records, digests)]
+    ]
+    faults += [
+        ("image", cases[-1].name, f"The same image is in {_where(cases)}. Remove one, {_ALLOW}.")
+        for cases in straddling(records, digests)
+    ]
+    faults += [
+        ("copy", cases[-1].name, f"Augmented copies of one image are in {_where(cases)}. {_MOVE}")
+        for cases in straddling(records, copied_from(records))
+        if is_grouped(cases[0])
+    ]
+    return by_cause(faults)
 
 
 def straddling(records: Sequence[Record], keys: Sequence[Hashable]) -> Iterator[list[Record]]:
@@ -78,7 +88,7 @@ def missing_classes(records: Sequence[Record]) -> list[str]:
     ]
 
 
-def _is_grouped(record: Record) -> bool:
+def is_grouped(record: Record) -> bool:
     return str(record.patient).startswith(GROUP_PREFIX)
 
 

@@ -4,16 +4,18 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from jaxseg.data.case import Record
 from jaxseg.data.groups import group_by_content, signature
 from jaxseg.data.labels import LabelScheme, Names, fit_labels, match_labels, parse_names
+from jaxseg.data.layouts import Globs
 from jaxseg.data.layouts.patients import name_by_pattern
-from jaxseg.data.listing import Listing, series_suffix, some
-from jaxseg.data.partition import GROUP_PREFIX, straddling
+from jaxseg.data.layouts.visits import with_copies_joined
+from jaxseg.data.listing import Listing, by_cause, series_suffix, some
+from jaxseg.data.partition import GROUP_PREFIX, is_grouped, straddling
 from jaxseg.data.preprocessing import CaseSummary, fit_preprocessing, summarise
 from jaxseg.data.read import read_case
 from jaxseg.data.sources import DEMO, list_source
@@ -36,6 +38,14 @@ class Survey:
     notes: list[str]
     patients_known: bool
     synthetic: bool
+    listing: Listing = field(
+        default_factory=lambda: Listing([]), kw_only=True, repr=False
+    )  # as found, bad files included
+
+    @property
+    def unlabelled(self) -> list[Record]:
+        """The scans that were left aside unread, for having no mask."""
+        return self.listing.unlabelled
 
     @property
     def class_names(self) -> list[str]:
@@ -58,6 +68,7 @@ def survey(
     source: str,
     *,
     masks: bool | None,
+    globs: Globs = Globs(),
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
@@ -69,7 +80,7 @@ def survey(
     `masks` requires masks (True), ignores them (False) or takes them if there are any (None). `labels`
     are a trained model's, in place of those the masks suggest. `names` are those of --names.
     """
-    listing = with_options(list_source(str(source), masks=masks), classes, patient_pattern)
+    listing = with_options(list_source(str(source), masks=masks, globs=globs), classes, patient_pattern)
     return replace(survey_listing(listing, ignore_label, labels, names), synthetic=source == DEMO)
 
 
@@ -85,7 +96,8 @@ def survey_listing(
     with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
         outcomes = list(pool.map(_read, listing.records))
     readings = [outcome for outcome in outcomes if isinstance(outcome, _Reading)]
-    problems = listing.problems + [outcome for outcome in outcomes if isinstance(outcome, str)]
+    failures = [(record, one) for record, one in zip(listing.records, outcomes, strict=True) if isinstance(one, str)]
+    problems = listing.problems + by_cause(_fault(record, message) for record, message in failures)
     summaries = [replace(one.summary, modality=one.summary.modality or listing.modality) for one in readings]
 
     label_notes: list[str] = []
@@ -101,6 +113,7 @@ def survey_listing(
             fit_preprocessing(summaries, size=1)  # refuses channels that differ, in whichever part they lie
 
     records, group_notes = _with_groups(readings)
+    records, copy_notes = with_copies_joined(records)
     return Survey(
         records=records,
         summaries=summaries,
@@ -108,9 +121,10 @@ def survey_listing(
         mask_digests=[reading.mask_digest for reading in readings],
         labels=labels,
         problems=problems,
-        notes=listing.notes + label_notes + group_notes,
-        patients_known=all(reading.record.patient for reading in readings),
+        notes=listing.notes + label_notes + group_notes + copy_notes,
+        patients_known=not any(map(is_grouped, records)),
         synthetic=False,
+        listing=listing,
     )
 
 
@@ -148,6 +162,16 @@ def _read(record: Record) -> _Reading | str:
     mask_digest = None if case.mask is None else _digest(case.mask)
     likeness = None if record.patient else signature(case.pixels[0])
     return _Reading(record, summary, None if blank else digest, mask_digest, likeness)
+
+
+def _fault(record: Record, message: str) -> tuple[str, str, str]:
+    """A message without its case's paths is its cause, and the first of them is its subject."""
+    paths = sorted((str(path) for path in (*record.images, *(mask.path for mask in record.masks))), key=len)
+    cause = message
+    for path in (*reversed(paths), record.name):
+        cause = cause.replace(path, "")
+    named = [path for path in paths if message.startswith(path)]
+    return cause, named[-1] if named else record.name, message
 
 
 def _digest(array: np.ndarray) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from jaxseg.config import LENGTHS, Config, flag
 from jaxseg.data.dataset import Dataset, open_dataset
 from jaxseg.data.folds import fold, pooled
+from jaxseg.data.layouts import Globs
 from jaxseg.data.listing import some
 from jaxseg.data.preprocessing import fit_preprocessing
 from jaxseg.data.read import read_case
@@ -79,6 +80,7 @@ def read_data(config: Config, resumed: Run | None = None) -> Dataset:
     dataset = open_dataset(
         str(config.data),
         masks=TASKS[task].needs_masks,
+        globs=Globs(config.images, config.masks),
         classes=config.classes,
         patient_pattern=config.patient_pattern,
         ignore_label=config.ignore_label,

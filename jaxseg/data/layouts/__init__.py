@@ -1,68 +1,68 @@
-"""Finding the cases in a manifest or a folder, without reading their pixels."""
+"""Finding the cases in a manifest or a folder. Only a few files are opened, to tell masks from images."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from jaxseg.data.case import Record
 from jaxseg.data.layouts.decathlon import describe
 from jaxseg.data.layouts.folders import read_folder
-from jaxseg.data.layouts.manifest import read_manifest
-from jaxseg.data.layouts.places import Place, as_record, by_case, case_problems, list_places, with_channels
+from jaxseg.data.layouts.globs import Globs
+from jaxseg.data.layouts.inputs import list_inputs
+from jaxseg.data.layouts.looks import look_at
+from jaxseg.data.layouts.manifest import manifest_of, read_manifest
 from jaxseg.data.listing import Listing
-from jaxseg.data.scans import format_of, natural_key
+from jaxseg.data.scans import natural_key
 from jaxseg.errors import JaxsegError, refuse
 
-_NO_SCANS = "holds no images. Give PNG, JPEG, TIFF, NIfTI, NRRD, MetaImage or DICOM files."
+__all__ = ["Globs", "find_inputs", "list_cases"]
 
 
-def list_cases(path: Path, *, masks: bool | None) -> Listing:
+@contextmanager
+def _listing_files() -> Iterator[None]:
+    """A listing keeps every small object that it makes, so the collector's passes over them only double its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        look_at.cache_clear()
+        if collecting:
+            gc.enable()
+
+
+@_listing_files()
+def list_cases(path: Path, *, masks: bool | None, globs: Globs = Globs()) -> Listing:
     """The cases of a data set in natural order, whatever its layout."""
-    if manifest := _manifest(path):
+    if manifest := manifest_of(path):
+        if globs:
+            raise JaxsegError(f"--images and --masks choose files in a folder, but {manifest} lists them. Drop either.")
         listing = read_manifest(manifest, masks=masks)
     else:
-        listing = read_folder(path, masks=masks)
+        listing = read_folder(path, masks=masks, globs=globs)
         if (path / "dataset.json").is_file():
-            listing = describe(listing, path / "dataset.json")
-    if not listing.records and not listing.problems:
-        raise JaxsegError(f"{path} {_NO_SCANS}")
+            listing = replace(listing, description=path / "dataset.json")
+    if listing.description:
+        listing = describe(listing, listing.description)
     return replace(listing, records=sorted(listing.records, key=lambda record: natural_key(record.name)))
 
 
-def find_inputs(paths: Iterable[str | Path]) -> list[Record]:
-    """The cases to predict: files, DICOM series, manifests, and the images but not the masks in folders."""
-    records: list[Record] = []
-    places: list[Place] = []
-    truths: set[tuple] = set()
-    problems: list[str] = []
-    for path in map(Path, paths):
-        if not path.exists():
-            problems.append(f"{path} does not exist. Check the path.")
-        elif _manifest(path):
-            listing = list_cases(path, masks=False)
-            records += listing.records
-            problems += listing.problems
-        else:
-            found = list_places(path)
-            images = [one for one in found if one.scan.path == path or not (one.is_mask or one.scan.is_seg)]
-            places += images
-            truths |= {place.key for place in found if place.is_mask}
-            problems += [] if images else [f"{path} {_NO_SCANS}"]
+@_listing_files()
+def find_inputs(
+    paths: Iterable[str | Path],
+    channels: Sequence[str] = (),
+    images: str | None = None,
+    tell: Callable[[str], None] | None = None,
+) -> list[Record]:
+    """The cases to predict: files, DICOM series, manifests, and the images but not the masks in folders.
 
-    # Loose pictures numbered from _0000 are slices; volumes are channels, as nnU-Net has it.
-    if all(place.in_decathlon or format_of(place.scan.path) in ("nifti", "itk") for place in places):
-        places = with_channels(places, truths)
-    if any(place.channel is not None for place in places):
-        cases = by_case(places)
-        problems += case_problems(cases).values()
-        records += map(as_record, cases.values())
-    else:
-        records += [as_record([place]) for place in places]
-    refuse(problems)
-    return records
-
-
-def _manifest(path: Path) -> Path | None:
-    if path.is_dir():
-        return next((file for file in path.iterdir() if file.name.lower() == "manifest.csv"), None)
-    return path if path.suffix.lower() in (".csv", ".tsv", ".txt") else None
+    `channels` name the files of a case, where it has several. The glob `images` counts in the folders where it
+    matches. `tell` is given a note on the files that are skipped.
+    """
+    listing = list_inputs(paths, channels, images)
+    refuse(listing.problems)
+    if tell and listing.notes:
+        tell("\n".join(listing.notes))
+    return listing.records

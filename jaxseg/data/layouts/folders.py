@@ -1,72 +1,139 @@
-"""Data sets laid out in folders: images/ with masks/, NAME_mask files, Decathlon, a folder per class."""
+"""The cases of a folder, with what was concluded about it and what is wrong."""
 
-import re
+from collections import defaultdict
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
-from jaxseg.data.case import MaskFile
-from jaxseg.data.layouts.patients import name_by_folder
-from jaxseg.data.layouts.places import Place, as_record, by_case, case_problems, list_places, with_channels
-from jaxseg.data.listing import Listing, some
+from jaxseg.data.case import MaskFile, Record
+from jaxseg.data.layouts.annotation_files import list_places
+from jaxseg.data.layouts.channels import case_name, group_channels
+from jaxseg.data.layouts.choose_images import channel_fault, choose_images, numbered_channels
+from jaxseg.data.layouts.choose_masks import choose_masks
+from jaxseg.data.layouts.globs import Globs
+from jaxseg.data.layouts.leftovers import drop_strays, forgotten, pairing_problems, settle_orphans
+from jaxseg.data.layouts.pairing import Pair, Pairing, pair_files
+from jaxseg.data.layouts.parts import part_named
+from jaxseg.data.layouts.patients import name_by_folder, telling_folders
+from jaxseg.data.layouts.places import Place, plain_folders
+from jaxseg.data.layouts.unread import no_pairs, refuse_unreadable, unread_annotations
+from jaxseg.data.layouts.visits import name_by_visit
+from jaxseg.data.listing import Listing, by_cause, counted, some
 
-_HOW_TO_PAIR = (
-    "Pair them as images/NAME with masks/NAME, as NAME with NAME_mask, or in a manifest.csv with image and "
-    "mask columns. To check one pair, give the image and --mask."
-)
-_MASK_LIKE = re.compile(r"(?<![a-z])(seg|segmentation|mask|label|gt|truth)s?(?![a-z])", re.IGNORECASE)
 
-
-def read_folder(folder: Path, *, masks: bool | None) -> Listing:
+def read_folder(folder: Path, *, masks: bool | None, globs: Globs) -> Listing:
     """List a folder's cases. `masks` requires masks (True), ignores them (False) or takes any there are."""
-    places = list_places(folder)
-    truths = by_case(place for place in places if place.is_mask)
-    images, notes = _images(places, truths)
-    if masks is None:
-        masks = bool(truths) or any(_MASK_LIKE.search(place.stem) for place in images)
-    if masks and images and not truths:
-        found = some([place.name for place in images])
-        return Listing([], [f"{folder} holds {found}, but no mask is paired with an image. {_HOW_TO_PAIR}"])
+    places, others = list_places(folder)
+    refuse_unreadable(folder, places, others)
+    found = pair_files(folder, places, globs, by_pixels=masks is not False)
+    settle_orphans(found)
+    if not found.links:
+        images = [image.name for image in found.bare]
+        if (masks is not False or not images) and (problem := no_pairs(folder, images, found.orphans, others, masks)):
+            return Listing([], [problem])
+        masks = False
+    choose_images(found)
+    if masks is not False:
+        choose_masks(found)
+        found.notes += unread_annotations(folder, places, others)
+    if found.problems and not found.pairs and found.links:
+        return Listing([], found.problems)
+    drop_strays(found)
 
-    tests = [place for place in images if place.split == "test"]
-    if masks and tests and not any(split == "test" for split, *_ in truths):
-        notes.append(f"Left out because the test part has no masks: {some([p.name for p in tests])}.")
-        images = [place for place in images if place.split != "test"]
+    unpaired, faults = cases_without_masks(found.bare, found.channels)
+    if masks is False:
+        pairs = [replace(pair, labels={}) for pair in found.pairs] + [Pair(files, []) for files in unpaired]
+        records, notes = _records(found, pairs)
+        records = [replace(record, masks=()) for record in records]
+        return Listing(records, found.problems + by_cause(faults), found.notes + notes)
 
-    cases = by_case(images)
-    faults = case_problems(cases) | (_pairing_problems(cases, truths) if masks else {})
-    is_split = any(place.split for place in images)
-    records = []
-    for key, files in cases.items():
-        if key not in faults:
-            # imagesTr/ is the training part beside imagesTs/; alone it is a whole set.
-            split = files[0].split or ("train" if is_split and files[0].in_decathlon else None)
-            mask_files = (MaskFile(truths[key][0].scan.path),) if masks else ()
-            records.append(replace(as_record(files), masks=mask_files, split=split))
-    records, naming = name_by_folder(records, masked=bool(truths))
-    return Listing(records, list(faults.values()), notes + naming)
-
-
-def _images(places: list[Place], truths: dict[tuple, list[Place]]) -> tuple[list[Place], list[str]]:
-    images, notes = [place for place in places if not place.is_mask], []
-    if truths and any(place.in_images for place in images):
-        strays = [place.name for place in images if not place.in_images and place.key not in truths]
-        images = [place for place in images if place.in_images or place.key in truths]
-        notes += [f"Left out because they lie outside the image folders: {some(strays)}."] if strays else []
-    if all(place.in_decathlon for place in images):  # elsewhere _0001 counts slices or cases
-        images = with_channels(images, truths)
-    return images, notes
+    mistakes = [files[0] for files in forgotten(found, unpaired)]
+    problems = pairing_problems(found, mistakes, [files[0] for files in unpaired])
+    records, notes = _records(found, found.pairs)
+    unlabelled = [replace(as_record(Pair(files, []), found.channels), split=files[0].split) for files in unpaired]
+    mistaken = set(mistakes)
+    aside = [files[0] for files in unpaired if files[0] not in mistaken]
+    notes = [*_conclusion(found), *found.notes, *_aside(aside, found), *notes]
+    return Listing(records, found.problems + problems, notes, unlabelled=unlabelled)
 
 
-def _pairing_problems(cases: dict[tuple, list[Place]], truths: dict[tuple, list[Place]]) -> dict[tuple, str]:
-    bare = {
-        key: f"{files[0].scan.path} has no mask. Add {files[0].stem}_mask beside it or {files[0].stem} "
-        "to the mask folder, or remove it."
-        for key, files in cases.items()
-        if key not in truths
-    }
-    orphans = {
-        key: f"{files[0].scan.path} is a mask with no image named {files[0].stem}. Add one or remove it."
-        for key, files in truths.items()
-        if key not in cases
-    }
-    return bare | orphans | case_problems(truths)
+def cases_without_masks(images: list[Place], channels: tuple[str, ...]) -> tuple[list[list[Place]], list]:
+    """Each case's files in the order of its channels, and the faults of those that have too few or too many."""
+    numbered = [image for image in images if image.channel]
+    images = [image for image in images if not image.channel]
+    groups, singles = group_channels(images, channels) if channels else ([], images)
+    candidates = [(files, channels) for files in groups]
+    numbers = numbered_channels(numbered) if numbered else ()
+    for places, expected in ((numbered, numbers), (singles, ())):
+        by_key: dict[tuple, dict[str, list[Place]]] = defaultdict(dict)
+        for image in places:
+            by_key[image.key].setdefault(image.channel or "", []).append(image)
+        candidates += [(files, expected) for files in by_key.values()]
+    cases, faults = [], []
+    for files, expected in candidates:
+        if fault := channel_fault(files, expected):
+            faults.append(fault)
+        else:
+            cases.append([files[name][0] for name in expected or files])
+    return cases, faults
+
+
+def as_record(pair: Pair, channels: tuple[str, ...]) -> Record:
+    first = pair.images[0]
+    channel = first.channel or (channels[0] if len(pair.images) > 1 else None)
+    return Record(
+        name=case_name(first.name, channel) if channel else first.name,
+        images=tuple(image.scan.path for image in pair.images),
+        masks=tuple(MaskFile(mask.scan.path, pair.labels.get(mask), pair.items.get(mask)) for mask in pair.masks),
+        series=first.scan.series,
+    )
+
+
+def _records(found: Pairing, pairs: list[Pair]) -> tuple[list[Record], list[str]]:
+    """With their part of the split, their class and their patient."""
+    by_convention = all(pair.same_name for pair in found.pairs)
+    parts, notes = _parts(pairs, by_convention)
+    records = [replace(as_record(pair, found.channels), split=part) for pair, part in zip(pairs, parts, strict=True)]
+    folders = [plain_folders(record.name) for record in records]
+    if notes or not by_convention:
+        folders = [tuple(folder for folder in path if not part_named(folder)) for path in folders]
+    if not by_convention:
+        folders = telling_folders(folders, [pair.masks[0].parsed if pair.masks else None for pair in pairs])
+    records, by_folder = name_by_folder(records, folders, masked=bool(found.links), one_each=not by_convention)
+    records, by_visit = name_by_visit(records)
+    return records, notes + by_folder + by_visit
+
+
+def _parts(pairs: list[Pair], by_convention: bool) -> tuple[list[str | None], list[str]]:
+    """Folders called train, val and test, or else names that hold those words, if they divide all cases."""
+    firsts = [pair.images[0] for pair in pairs]
+    is_split = any(first.split for first in firsts)
+    # imagesTr/ is the training part beside imagesTs/; alone it is a whole set.
+    parts = [first.split or ("train" if is_split and first.in_decathlon else None) for first in firsts]
+    if all(parts):
+        return parts, []
+    for names in ([first.folder for first in firsts], [] if by_convention else [first.bare for first in firsts]):
+        named = list(takewhile(bool, map(part_named, names)))
+        if len(named) == len(firsts) and {"train"} < set(named):
+            examples = dict(zip(reversed(named), reversed(names), strict=True))
+            spelt = ", ".join(f"{name} is {part}" for part, name in sorted(examples.items(), key=lambda one: one[1]))
+            return named, [f"The split is read from names: {spelt}."]
+    return parts, []
+
+
+def _conclusion(found: Pairing) -> list[str]:
+    if all(pair.same_name for pair in found.pairs):
+        return []
+    pair = found.pairs[0]
+    how = "by what the annotations say" if pair.items or pair.masks[0].scan.uids else "by their names"
+    return [f"Images and masks are paired {how}, such as {pair.images[0].name} with {pair.masks[0].name}."]
+
+
+def _aside(images: list[Place], found: Pairing) -> list[str]:
+    bare_test_part = all(pair.images[0].split != "test" for pair in found.pairs)
+    tests = [image.name for image in images if bare_test_part and image.split == "test"]
+    others = [image.name for image in images if not bare_test_part or image.split != "test"]
+    return [
+        *([f"Left out because the test part has no masks: {some(tests)}."] if tests else []),
+        *([f"Left aside for having no mask: {counted(len(others), 'scan')}, {some(others)}."] if others else []),
+    ]

@@ -1,12 +1,15 @@
 """Patients and classes, from the names of folders and files."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from jaxseg.data.case import Record
+from jaxseg.data.layouts.names import Name, parse
 from jaxseg.data.layouts.places import plain_folders
+from jaxseg.data.layouts.visits import are_visits
 from jaxseg.data.listing import Listing, some
 from jaxseg.errors import JaxsegError
 
@@ -15,9 +18,13 @@ _SAYS_PATIENT = re.compile(r"(patient|subject|case)(?![a-z]{2})|(p|pt|pat|sub)[\
 _CODE = re.compile(r"\d|^..?$")
 
 
-def name_by_folder(records: list[Record], *, masked: bool) -> tuple[list[Record], list[str]]:
-    """Fill in classes and patients from the folders above each record, outermost first, with notes."""
-    folders = [plain_folders(record.name) for record in records]
+def name_by_folder(
+    records: list[Record], folders: list[tuple[str, ...]], *, masked: bool, one_each: bool = False
+) -> tuple[list[Record], list[str]]:
+    """Fill in classes and patients from the folders above each record, outermost first, with notes.
+
+    With `one_each`, folders that hold a single case each are patients whatever their names.
+    """
     notes: list[str] = []
     levels = list(zip_longest(*folders))
     choices = [[name for name in dict.fromkeys(names) if name] for names in levels]
@@ -25,7 +32,13 @@ def name_by_folder(records: list[Record], *, masked: bool) -> tuple[list[Record]
         if len(distinct) == 1 and any(len(path) > depth + 1 for path in folders):
             continue  # a wrapper, such as an unpacked archive
         holds_patients = any(_hold_patients(distinct, inner) for inner in choices[depth + 1 :])
-        if not holds_patients and _are_patients(distinct, expect_classes=not masked and not notes):
+        own_folders = one_each and len(distinct) == len(records) > 2
+        hold_visits = len(distinct) > 2 and any(map(are_visits, choices[depth + 1 : depth + 2]))
+        if (
+            own_folders
+            or hold_visits
+            or (not holds_patients and _are_patients(distinct, expect_classes=not masked and not notes))
+        ):
             notes.append(f"Folders read as patients: {some(distinct)}.")
             return [replace(r, patient=name) for r, name in zip(records, names, strict=True)], notes
         if not notes:
@@ -36,9 +49,21 @@ def name_by_folder(records: list[Record], *, masked: bool) -> tuple[list[Record]
 
 def patients_by_folder(records: list[Record]) -> tuple[list[Record], list[str]]:
     """Fill in patients alone, where the folders clearly name them."""
-    named, notes = name_by_folder(records, masked=False)
+    named, notes = name_by_folder(records, [plain_folders(record.name) for record in records], masked=False)
     records = [replace(record, patient=one.patient) for record, one in zip(records, named, strict=True)]
     return records, notes[-1:] if any(record.patient for record in records) else []
+
+
+def telling_folders(folders: list[tuple[str, ...]], masks: list[Name | None]) -> list[tuple[str, ...]]:
+    """Without those that only say where the images lie, such as CXR_png or volume_pt2, as the masks' paths show."""
+    counts = Counter(folder for path in folders for folder in set(path))
+    idle = {folder for folder, count in counts.items() if count == len(folders)}
+    if len(counts) <= _MOST_CLASSES and len(counts) < len(folders) / 2:
+        numbers = {folder: set(parse(folder).ids) for folder in counts}
+        for path, mask in zip(folders, masks, strict=True):
+            idle.update(folder for folder in path if mask and not numbers[folder].issubset(mask.ids))
+    idle = {folder for folder in idle if not _SAYS_PATIENT.match(folder)}
+    return [tuple(folder for folder in path if folder not in idle) for path in folders]
 
 
 def _are_patients(names: list[str], *, expect_classes: bool) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from jaxseg.data.layouts import list_cases
+from jaxseg.data.layouts import Globs, list_cases
 from jaxseg.data.listing import Listing
 from jaxseg.data.sources import cheng, demo, tfds
 from jaxseg.errors import JaxsegError
@@ -11,7 +11,7 @@ from jaxseg.errors import JaxsegError
 DEMO, CHENG, TFDS_PREFIX = "demo", "brain-tumor-cheng", "tfds:"
 
 
-def list_source(source: str, *, masks: bool | None) -> Listing:
+def list_source(source: str, *, masks: bool | None, globs: Globs = Globs()) -> Listing:
     """The cases of a path or a named source. A folder called demo is given as ./demo."""
     if source == DEMO:
         path, notes = demo.prepare(), [demo.NOTE]
@@ -23,5 +23,5 @@ def list_source(source: str, *, masks: bool | None) -> Listing:
         path, notes = Path(source).expanduser(), []
     if not path.exists():
         raise JaxsegError(f"{source} does not exist. Give a folder, a manifest, tfds:NAME, {CHENG} or {DEMO}.")
-    listing = list_cases(path, masks=masks)
+    listing = list_cases(path, masks=masks, globs=globs)
     return replace(listing, notes=notes + listing.notes)

@@ -45,7 +45,12 @@ def _save(folder: Path, example: Example) -> dict[str, str]:
         pixels = _storable(array[..., 0] if array.shape[2:] == (1,) else array)
         row[role] = f"{role}s/{example.stem}{'.tif' if pixels.dtype.kind == 'f' else '.png'}"
         (folder / row[role]).parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(pixels).save(folder / row[role], compress_level=1)
+        if pixels.ndim == 3 and pixels.dtype == np.uint16:
+            import imagecodecs  # Pillow has no 16-bit colour
+
+            (folder / row[role]).write_bytes(imagecodecs.png_encode(pixels, level=1))
+        else:
+            Image.fromarray(pixels).save(folder / row[role], compress_level=1)
     return row | example.columns
 
 
@@ -55,9 +60,9 @@ def _storable(array: np.ndarray) -> np.ndarray:
         if array.dtype.kind == "f" or not 0 <= array.min() <= array.max() < 2**16:
             return array.astype(np.float32)
         return array.astype(np.uint8 if array.itemsize == 1 else np.uint16)
-    if array.dtype == np.uint8 and array.shape[2:] in ((3,), (4,)):
+    if array.dtype in (np.uint8, np.uint16) and array.shape[2:] in ((3,), (4,)):
         return array
     raise JaxsegError(
-        f"An example is {array.dtype} of shape {array.shape}, neither a grey nor an 8-bit colour picture. "
+        f"An example is {array.dtype} of shape {array.shape}, neither a grey nor a colour picture. "
         "Save such data as NIfTI files."
     )

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jaxseg.data.listing import PART_SPELLINGS
 from jaxseg.data.sources.cached import Example, cached_set
 from jaxseg.errors import JaxsegError
@@ -28,6 +30,12 @@ def prepare(name: str) -> tuple[Path, list[str]]:
     if "image" not in info.features:
         raise JaxsegError(f"tfds:{name} has no feature 'image', only {', '.join(info.features)}. Rename one.")
 
+    # Without OpenCV, TFDS cannot decode 16-bit pictures itself.
+    deep = [
+        key for key, one in info.features.items() if isinstance(one, tfds.features.Image) and one.np_dtype == np.uint16
+    ]
+    if deep:
+        splits = tfds.data_source(name, decoders={key: tfds.decode.SkipDecoding() for key in deep})
     unused = [split for split in splits if len(splits) > 1 and split not in PART_SPELLINGS]
     used = {split: source for split, source in splits.items() if split not in unused}
     built = Path(info.data_dir, "dataset_info.json").resolve()
@@ -43,7 +51,7 @@ def _examples(splits: Mapping[str, Any], features: Any) -> Iterator[Example]:
     for split, source in splits.items():
         for index in range(len(source)):
             example = source[index]
-            arrays = {"image": example["image"]} | ({"mask": example[mask]} if mask else {})
+            arrays = {"image": _decoded(example["image"])} | ({"mask": _decoded(example[mask])} if mask else {})
             # A set that comes in one piece calls it "train", which is no split to keep.
             columns = {"split": split} if len(splits) > 1 else {}
             if patient:
@@ -51,6 +59,12 @@ def _examples(splits: Mapping[str, Any], features: Any) -> Iterator[Example]:
             if names:  # a withheld label is -1
                 columns["label"] = names[example["label"]] if example["label"] >= 0 else ""
             yield Example(f"{split}/{index}", arrays, columns)
+
+
+def _decoded(picture: np.ndarray | bytes) -> np.ndarray:
+    import imagecodecs
+
+    return imagecodecs.png_decode(picture) if isinstance(picture, bytes) else picture
 
 
 def _text(value: object) -> str:

@@ -120,7 +120,7 @@ def test_annotations_are_listed_with_their_series_and_doses_and_plans_are_not_sc
     }
     for modality, attributes in others.items():
         dicom(tmp_path / modality, CT[0], Modality=modality, SeriesInstanceUID="1.9", **attributes)
-    assert [(scan.path, scan.is_seg, scan.uids) for scan in list_scans(tmp_path)] == [
+    assert [(scan.path, bool(scan.annotation), scan.uids) for scan in list_scans(tmp_path)] == [
         (tmp_path, False, {SERIES}),
         (tmp_path / "RTSTRUCT", True, {SERIES}),
         (tmp_path / "SEG", True, {"1.2.3"}),

@@ -51,7 +51,7 @@ def test_all_pairing_problems_are_named_at_once(tmp_path):
 
 @pytest.mark.parametrize("masks", [True, None])
 def test_a_folder_that_cannot_be_paired_says_how_to(tmp_path, masks):
-    (problem,) = list_cases(write(tmp_path, "ct.nii.gz", "liver_seg.nrrd"), masks=masks).problems
+    (problem,) = list_cases(write(tmp_path, "a.nii.gz", "b.png", "liver_seg.nrrd"), masks=masks).problems
     assert "liver_seg.nrrd" in problem and "NAME_mask" in problem
 
 
@@ -98,7 +98,7 @@ def test_nnunet_channels_labels_and_test_part(tmp_path):
     assert [(r.name, r.split) for r in listing.records] == [(f"{case}.nii.gz", None) for case in cases[:2]]
     assert [path.name for path in listing.records[0].images] == ["a_0000.nii.gz", "a_0001.nii.gz"]
     assert (listing.label_names[1], listing.ignore_label, listing.modality) == ("liver", 2, "CT")
-    assert "test part has no masks" in listing.notes[0]
+    assert "test part has no masks" in listing.notes[-1]
 
     write(tmp_path, "labelsTs/c.nii.gz")
     (tmp_path / "imagesTr/b_0001.nii.gz").unlink()

@@ -1,6 +1,7 @@
 import pytest
 
 from jaxseg.data.layouts import list_cases
+from jaxseg.data.layouts.write_manifest import write_manifest
 from jaxseg.errors import JaxsegError
 from tests.data.small_sets import column, pairs, write
 
@@ -99,3 +100,39 @@ def test_without_a_patient_column_only_a_patients_folder_counts(tmp_path, folder
     (write(tmp_path, f"{folder}/1.png") / "manifest.csv").write_text(f"image,label\n{folder}/1.png,")
     (record,) = list_cases(tmp_path, masks=False).records
     assert (record.patient, record.label) == (patient, None)
+
+
+def test_a_column_for_each_structure_may_be_blank(listed, tmp_path):
+    both = "d/b_mask.png | d/é 1_mask.png"
+    listing = listed(f"image,Mask_Left Lung,mask_s\nd/b.png,,{both}\nd/é 1.png,d/b_mask.png,\nd/b_mask.png,,")
+    assert [[(mask.path.name, mask.label) for mask in record.masks] for record in listing.records] == [
+        [("b_mask.png", "s"), ("é 1_mask.png", "s")],
+        [("b_mask.png", "Left Lung")],
+    ]
+    assert column(listing.unlabelled, "name") == ["d/b_mask.png"] and not listing.problems
+    assert "not used: mask_area" in listed("image,mask,mask_area\nd/b.png,d/b_mask.png,16").notes[0]
+
+
+def test_any_row_names_the_labels(listed):
+    rows = "image,mask,label_names\nd/b.png,d/b_mask.png,{}\nd/é 1.png,d/b_mask.png,1=liver 2=left kidney"
+    assert listed(rows.format("")).label_names == {1: "liver", 2: "left kidney"}
+    for cell, cause in {"1=spleen": "both spleen and liver", "liver": "Write them as"}.items():
+        with pytest.raises(JaxsegError, match=cause):
+            listed(rows.format(cell))
+
+
+@pytest.mark.parametrize("name", ["../a.png", "/a.png", "C:\\a.png", "a\\..\\..\\b", "."])
+def test_a_case_name_stays_within_the_output_folder(listed, name):
+    assert "no path within a folder" in listed(f"image,case_name\nd/b.png,{name}", masks=None).problems[0]
+
+
+def test_rows_with_one_fault_get_one_message(listed):
+    (problem,) = listed("image,mask\n" + "".join(f"{n}.png,d/b_mask.png\n" for n in range(3))).problems
+    assert "0.png does not exist" in problem and "line 3 (1.png), line 4 (2.png)" in problem
+
+
+def test_names_that_a_spreadsheet_would_run_are_written_as_text_and_read_back(tmp_path):
+    listing = list_cases(pairs(tmp_path, "=1+1", "-a|b"), masks=True)
+    write_manifest(tmp_path / "manifest.csv", listing, {})
+    assert "\n'=1+1.png,'=1+1_mask.png" in (tmp_path / "manifest.csv").read_text()
+    assert column(list_cases(tmp_path, masks=True).records, "masks") == column(listing.records, "masks")
