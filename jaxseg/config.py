@@ -26,6 +26,8 @@ class DataOptions:
     """Which files of a folder are the images, such as '*_{t1,flair}.nii.gz'."""
     masks: str | None = None
     """Which files of a folder are the masks, such as '*/1st_manual/*'."""
+    names: tuple[str, ...] = ()
+    """What the masks' values, colours or structures are called, such as 1=liver 2=tumour."""
     classes: tuple[str, ...] = ()
     """Use only the images of these classes."""
     patient_pattern: str | None = None

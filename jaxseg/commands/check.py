@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.dataset import with_split
-from jaxseg.data.labels import label_shares
+from jaxseg.data.labels import Names, label_shares
 from jaxseg.data.layouts import Globs
 from jaxseg.data.layouts.write_manifest import write_manifest
 from jaxseg.data.listing import PARTS, Listing, counted, some
@@ -40,7 +40,7 @@ def check(
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
-    names: Sequence[str] = (),
+    names: Names = (),
     allow_leaks: bool = False,
     split_seed: int = 0,
 ) -> CheckResult:

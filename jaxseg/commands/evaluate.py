@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxseg.config import Config
+from jaxseg.data.labels import Names
 from jaxseg.data.layouts import Globs
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.sources import list_source
@@ -27,6 +28,7 @@ def evaluate(
     tolerance: float | None = None,
     images: str | None = None,
     masks: str | None = None,
+    names: Names = (),
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
@@ -48,8 +50,9 @@ def evaluate(
         classes = saved.classes
     if not patient_pattern and saved.patient_pattern and not name_by_pattern(listing, saved.patient_pattern).problems:
         patient_pattern = saved.patient_pattern
-    found = survey_listing(with_options(listing, classes, patient_pattern), labels=task.labels)
+    found = survey_listing(with_options(listing, classes, patient_pattern), labels=task.labels, names=names)
     refuse(found.problems)
+    task = replace(task, labels=found.labels)
     parts = parts_in_run(run, found)
     if parts is None and split is None:
         raise JaxsegError(

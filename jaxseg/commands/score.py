@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxseg.config import Config
 from jaxseg.data.case import MaskFile, Record
-from jaxseg.data.labels import IGNORE
+from jaxseg.data.labels import IGNORE, Names
 from jaxseg.data.layouts import Globs
 from jaxseg.data.masks import with_mask
 from jaxseg.data.read import read_case
@@ -33,6 +33,7 @@ def score(
     tolerance: float | None = None,
     images: str | None = None,
     true_masks: str | None = None,
+    names: Names = (),
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
@@ -46,6 +47,7 @@ def score(
         str(data),
         masks=True,
         globs=Globs(images, true_masks),
+        names=names,
         classes=classes,
         patient_pattern=patient_pattern,
         ignore_label=ignore_label,

@@ -11,7 +11,7 @@ from jaxseg.errors import JaxsegError, unknown
 from jaxseg.models.catalogue import DEFAULT
 
 _AXES = {"seeds": "seed", "class_sets": "classes", "learning_rates": "learning_rate", "models": "model"}
-_SHARED = ("data", "images", "masks", "split_seed", "patient_pattern", "allow_leaks")  # so all get one split
+_SHARED = ("data", "images", "masks", "names", "split_seed", "patient_pattern", "allow_leaks")  # for one split
 
 
 class Planned(NamedTuple):

@@ -81,6 +81,7 @@ def read_data(config: Config, resumed: Run | None = None) -> Dataset:
         str(config.data),
         masks=TASKS[task].needs_masks,
         globs=Globs(config.images, config.masks),
+        names=config.names,
         classes=config.classes,
         patient_pattern=config.patient_pattern,
         ignore_label=config.ignore_label,

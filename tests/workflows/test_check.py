@@ -75,7 +75,7 @@ def test_the_manifest_gives_the_same_report_and_is_never_replaced(tmp_path, name
         (data / "dataset.json").write_text('{"labels": {"0": "background", "1": "liver", "2": "spleen"}}')
     first, second = check(data, manifest=data / "manifest.csv"), check(data)
     assert first.summary == second.summary and first.text.split("Notes")[0] == second.text.split("Notes")[0]
-    with pytest.raises(JaxsegError, match="new .csv file"):
+    with pytest.raises(JaxsegError, match=r"new \.csv file"):
         check(data, manifest=data / "manifest.csv")
 
 

@@ -35,7 +35,7 @@ def choose_images(found: Pairing) -> None:
 
     faults, whole = [], []
     for pair, own in zip(found.pairs, names, strict=True):
-        by_name = defaultdict(list)
+        by_name: dict[str, list[Place]] = defaultdict(list)
         for name, image in zip(own, pair.images, strict=True):
             by_name[name].append(image)
         if not found.channels and pair.same_name:  # others only begin with its name

@@ -22,8 +22,8 @@ def choose_masks(found: Pairing) -> None:
         found.orphans += misspelt
         sets = _without(found, set(misspelt))
     if not found.globs.masks and (derived := sets.derived()):
-        names = some([mask.name for mask in found.places if mask in derived])
-        found.notes.append(f"Left out as previews, predictions or maps of instances: {names}. --masks chooses them.")
+        left = some([mask.name for mask in found.places if mask in derived])
+        found.notes.append(f"Left out as previews, predictions or maps of instances: {left}. --masks chooses them.")
         sets = _without(found, derived)
 
     listed = "{" in (found.globs.masks or "") and not any(variant.format for variant in sets.files)

@@ -95,8 +95,8 @@ def _candidates(files: list[Place]) -> Iterator[str]:
     yield from inside
 
     names = [path[-1] for path in paths]
-    start = os.path.commonprefix(names)
-    end = os.path.commonprefix([name[::-1] for name in names])[::-1]
+    start = os.path.commonprefix(names)  # noqa: RUF071, as letters are meant
+    end = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071
     shapes = [_literal(start)] if len(set(names)) == 1 else []
     start, end = _literal(start.rstrip("0123456789")), _literal(end.lstrip("0123456789"))
     shapes += [f"*{end}", f"{start}*", f"{start}*{end}", f"*[0-9]{end}"]

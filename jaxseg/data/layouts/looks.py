@@ -65,7 +65,7 @@ def _numbers(planes: np.ndarray) -> np.ndarray:
     """One number for each pixel's channels. Labels stored as floats may be a little off."""
     if planes.dtype.kind == "f" and np.abs(planes - np.rint(planes)).max() < 0.05 < np.ptp(planes) / 10:
         planes = np.rint(planes)
-    return sum(planes[..., index] * np.float64(np.pi**index) for index in range(planes.shape[-1]))
+    return (planes * np.pi ** np.arange(planes.shape[-1])).sum(axis=-1)
 
 
 def _fill_areas(planes: np.ndarray, counts: np.ndarray) -> bool:

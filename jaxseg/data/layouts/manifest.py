@@ -36,7 +36,8 @@ def read_manifest(path: Path, *, masks: bool | None) -> Listing:
         raise JaxsegError(f"{path} lists no images. Add a row for each case.")
     if masks and "mask" not in header and not table.structures:
         raise JaxsegError(f"{path} has no mask column, only {', '.join(header)}. Add one to segment.")
-    labels = {} if masks is False else table.structures or ({"mask": None} if "mask" in header else {})
+    labels: dict[str, str | None] = {"mask": None} if "mask" in header else {**table.structures}
+    labels = {} if masks is False else labels
 
     records, faults, rows = [], [], []
     spellings: dict[str, str] = {}  # P1 and p1 are one patient

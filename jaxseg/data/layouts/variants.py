@@ -85,8 +85,10 @@ def has_code(part: Part) -> bool:
 
 def structure_in(part: Part) -> str:
     """
-    >>> structure_in((("left", "Mask"),)), structure_in((("manual", "1"),)), structure_in((("2",), ("Optic",), ("Disc",)))
-    ('left', '', 'Optic_Disc')
+    >>> structure_in((("left", "Mask"),)), structure_in((("manual", "1"),))
+    ('left', '')
+    >>> structure_in((("2",), ("Optic",), ("Disc",)))
+    'Optic_Disc'
     """
     own = [token.casefold() for chunk in part for token in chunk]
     numbered = len(own) == 2 and own[0] in NUMBERED_STRUCTURES and own[1].isdigit()
