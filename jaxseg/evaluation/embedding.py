@@ -10,16 +10,14 @@ from jaxseg.reporting import charts
 from jaxseg.reporting.page import Figure, Section
 
 _BLOCK_VALUES = 1 << 22
-_DIRECTIONS_PER_PASS = 16
-_PASSES = 7
+_TOLERANCE = 3e-3  # of the singular values, whose squares SciPy solves for to the square of this
 _BINS = 160
 
 
 def project(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first two principal components of `features` (n, d): points (n, 2) and shares of variance (2,).
 
-    A block Krylov method: one pass finds the mean, and each further pass adds directions to a small basis in
-    which PCA is then exact. Give `np.load(path, mmap_mode="r")` and only one block is resident at a time.
+    Give `np.load(path, mmap_mode="r")` and only one block of rows is resident at a time.
 
     >>> points, explained = project(np.array([[0.0, 0, 1], [3, 4, 1], [6, 8, 1]]))
     >>> abs(points[:, 0]).round(3).tolist(), explained.round(3).tolist()
@@ -32,24 +30,34 @@ def project(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not np.isfinite(centre).all():
         raise JaxsegError("The features hold NaN or infinite values. Train again at a lower rate.")
 
-    basis = np.empty((width, 0), np.float32)
-    proposed = np.random.default_rng(0).standard_normal((width, _DIRECTIONS_PER_PASS), np.float32)
-    coordinates, variance = [], 0.0
-    for step in range(_PASSES):
-        directions = np.linalg.qr(np.hstack([basis, proposed]))[0][:, basis.shape[1] :].copy()
-        basis, proposed, along = np.hstack([basis, directions]), np.zeros_like(directions), []
-        for block in _blocks(features):
-            block -= centre
-            along.append(block @ directions)
-            proposed += block.T @ along[-1]
-            if step == 0:
-                variance += np.einsum("nd,nd->n", block, block).sum(dtype=np.float64)
-        coordinates.append(np.vstack(along))
-
-    left, lengths, _ = np.linalg.svd(np.hstack(coordinates), full_matrices=False)
-    points = left[:, :2] * lengths[:2]
+    variance = sum(np.square(block - centre).sum(dtype=np.float64) for block in _blocks(features))
+    if not variance:
+        return np.zeros((count, 2), np.float32), np.zeros(2)
+    left, lengths = _two_largest(features, centre)
+    points = left * lengths
     signs = np.sign(points[abs(points).argmax(0), [0, 1]])  # a component's sign is otherwise arbitrary
-    return points * signs, lengths[:2].astype(float) ** 2 / (variance or 1.0)
+    return points * signs, lengths.astype(float) ** 2 / variance
+
+
+def _two_largest(features: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The left singular vectors (n, 2) and singular values (2,) of `features - centre`, largest first."""
+    from scipy.sparse.linalg import LinearOperator, svds
+
+    if min(features.shape) == 2:  # too few for svds
+        return np.linalg.svd(features - centre, full_matrices=False)[:2]
+
+    def times(direction: np.ndarray) -> np.ndarray:
+        return np.concatenate([(block - centre) @ direction for block in _blocks(features)])
+
+    def transposed_times(weights: np.ndarray) -> np.ndarray:
+        total, start = 0, 0
+        for block in _blocks(features):
+            total, start = total + (block - centre).T @ weights[start : start + len(block)], start + len(block)
+        return total
+
+    centred = LinearOperator(features.shape, times, transposed_times, dtype=np.float32)
+    left, lengths, _ = svds(centred, 2, tol=_TOLERANCE, v0=np.random.default_rng(0).random(min(features.shape)))
+    return left[:, ::-1], lengths[::-1]
 
 
 def densities(
@@ -86,11 +94,11 @@ def density_section(
 
 
 def _blocks(features: np.ndarray) -> Iterator[np.ndarray]:
-    """Fresh float32 copies of consecutive rows."""
+    """Consecutive rows, in float32."""
     count, width = features.shape
     rows = max(1, _BLOCK_VALUES // width)
     for start in range(0, count, rows):
-        yield _remapped(features)[start : start + rows].astype(np.float32, subok=False)
+        yield _remapped(features)[start : start + rows].astype(np.float32, subok=False, copy=False)
 
 
 def _remapped(features: np.ndarray) -> np.ndarray:

@@ -21,6 +21,13 @@ def test_streamed_pca_matches_the_exact_one(tmp_path, monkeypatch, shape, sliced
     np.testing.assert_allclose(explained, lengths[:2] ** 2 / (lengths**2).sum(), rtol=1e-4)
 
 
+@pytest.mark.parametrize(("shape", "scale"), [((2, 9), 1), ((9, 2), 1), ((3, 3), 1), ((90, 80), 1e-7), ((90, 80), 1e9)])
+def test_the_smallest_sets_and_any_scale_are_exact_too(shape, scale):
+    features = np.float32(scale * np.random.default_rng(0).normal(size=shape))
+    lengths = np.linalg.svd(features - features.mean(0, np.float64), compute_uv=False)
+    np.testing.assert_allclose(project(features)[1], lengths[:2] ** 2 / (lengths**2).sum(), atol=1e-5)
+
+
 def test_the_file_does_not_stay_resident(tmp_path, monkeypatch):
     monkeypatch.setattr(embedding, "_BLOCK_VALUES", 1 << 17)
     np.save(tmp_path / "f.npy", np.random.default_rng(0).random((2000, 4000), np.float32))
