@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxseg.errors import saying
 from jaxseg.ops import direct, primitive
 from jaxseg.ops.resample import upsample
-from jaxseg.ops.windows import Geometry, Padding
+from jaxseg.ops.windows import Padding, WindowGeometry
 
 _plain = jax.make_user_context(False)
 
@@ -48,7 +48,7 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, padding: Padding = "SAME
     chex.assert_equal(x.shape[3], kernel.shape[2] * groups, **saying(shapes))
     dtype = jnp.result_type(x, kernel)
     x, kernel = jnp.asarray(x, dtype), jnp.asarray(kernel, dtype)
-    geometry = Geometry(x.shape[1:3], kernel.shape[:2], stride, padding, groups)
+    geometry = WindowGeometry(x.shape[1:3], kernel.shape[:2], stride, padding, groups)
     depthwise = groups == x.shape[3] == kernel.shape[3]
     fast = _has_fast_forms(x, kernel) and (groups == 1 or depthwise) and min(geometry.output) > 0
     return (primitive if fast else direct).convolve(x, kernel, geometry)

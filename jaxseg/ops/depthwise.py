@@ -3,23 +3,23 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxseg.ops.steering import stored
-from jaxseg.ops.windows import Geometry, spread, windows
+from jaxseg.ops.windows import WindowGeometry, spread, windows
+from jaxseg.ops.xla_hints import stored
 
 
-def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
+def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     first, *rest = (window * tap for window, tap in zip(windows(x, geometry), _taps(kernel), strict=True))
     return sum(rest, first)
 
 
-def input_gradient(cotangent: Array, kernel: Array, geometry: Geometry) -> Array:
+def input_gradient(cotangent: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     if geometry.keeps_size:
         return convolve(cotangent, kernel[::-1, ::-1], geometry)
     cotangent = stored(cotangent)
     return spread([cotangent * tap for tap in _taps(kernel)], geometry)
 
 
-def kernel_gradient(x: Array, cotangent: Array, geometry: Geometry) -> Array:
+def kernel_gradient(x: Array, cotangent: Array, geometry: WindowGeometry) -> Array:
     """Row by row into sums that stay in the cache, as XLA would store each shifted copy before summing it."""
     batch, rows, columns, channels = cotangent.shape
     (height, width), step = geometry.window, geometry.stride

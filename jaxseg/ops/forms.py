@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxseg.ops import depthwise, direct, shifted, winograd
 from jaxseg.ops.tiles import Tile
-from jaxseg.ops.windows import Geometry
+from jaxseg.ops.windows import WindowGeometry
 
 # Below these, Winograd's transforms cost more than its products save.
 _LEAST_WIDTH, _LEAST_GRADIENT_WIDTH = 16, 8
@@ -18,7 +18,7 @@ _LEAST_PIXELS, _LEAST_PRODUCTS = 256, 2**21
 _BORDER = ((0, 0), (1, 1), (1, 1), (0, 0))
 
 
-def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
+def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     if kernel.shape[2] == 1:
         return depthwise.convolve(x, kernel, geometry)
     if _is_unpadded(geometry):
@@ -30,7 +30,7 @@ def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
     return direct.convolve(x, kernel, geometry)
 
 
-def input_gradient(cotangent: Array, kernel: Array, geometry: Geometry) -> Array:
+def input_gradient(cotangent: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     if geometry.groups > 1:
         return depthwise.input_gradient(cotangent, kernel, geometry)
     if _is_unpadded(geometry):
@@ -42,7 +42,7 @@ def input_gradient(cotangent: Array, kernel: Array, geometry: Geometry) -> Array
     return shifted.input_gradient(cotangent, kernel, geometry)
 
 
-def kernel_gradient(x: Array, cotangent: Array, geometry: Geometry) -> Array:
+def kernel_gradient(x: Array, cotangent: Array, geometry: WindowGeometry) -> Array:
     if geometry.groups > 1:
         return depthwise.kernel_gradient(x, cotangent, geometry)
     if _is_unpadded(geometry):
@@ -53,16 +53,16 @@ def kernel_gradient(x: Array, cotangent: Array, geometry: Geometry) -> Array:
     return shifted.kernel_gradient(x, cotangent, geometry)
 
 
-def _is_unpadded(geometry: Geometry) -> bool:
+def _is_unpadded(geometry: WindowGeometry) -> bool:
     """Whether it is a padded 3x3 convolution without its border."""
     return geometry.window == (3, 3) and geometry.stride == 1 and geometry.edges == [(0, 0)] * 2
 
 
-def _padded(geometry: Geometry) -> Geometry:
+def _padded(geometry: WindowGeometry) -> WindowGeometry:
     return replace(geometry, padding=1)
 
 
-def _cheapest_tile(x: Array, outputs: int, geometry: Geometry, kernel_cost: int) -> Tile | None:
+def _cheapest_tile(x: Array, outputs: int, geometry: WindowGeometry, kernel_cost: int) -> Tile | None:
     """For a same-padded 3x3 window, on enough pixels to repay transforming the kernel."""
     if geometry.window != (3, 3) or not geometry.keeps_size:
         return None

@@ -16,12 +16,12 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from jaxseg.ops import direct, forms
-from jaxseg.ops.windows import Geometry
+from jaxseg.ops.windows import WindowGeometry
 
 Bilinear = Callable[..., Array]  # (a, b, geometry)
 
 
-def convolve(x: Array, kernel: Array, geometry: Geometry) -> Array:
+def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     # Inside shard_map, this makes each operand vary over the mesh axes that the other does.
     zero = jnp.zeros_like(x, shape=()) + jnp.zeros_like(kernel, shape=())
     return _convolve.bind(x + zero, kernel + zero, geometry=geometry)
@@ -31,14 +31,14 @@ def _define(plain: Bilinear, on_cpu: Bilinear, *transposes: Bilinear, per_image:
     """`transposes[i](cotangent, the other operand)` is the cotangent of operand i."""
     primitive = Primitive(f"jaxseg_{plain.__name__}")
 
-    def transpose(cotangent: Any, a: Any, b: Any, geometry: Geometry) -> list[Array | None]:
+    def transpose(cotangent: Any, a: Any, b: Any, geometry: WindowGeometry) -> list[Array | None]:
         if isinstance(cotangent, ad.Zero):
             return [None, None]
         if ad.is_undefined_primal(a):
             return [transposes[0](cotangent, b, geometry=geometry), None]
         return [None, transposes[1](cotangent, a, geometry=geometry)]
 
-    def mapped(operands: Sequence[Array], axes: Sequence[int | None], geometry: Geometry) -> tuple[Array, int]:
+    def mapped(operands: Sequence[Array], axes: Sequence[int | None], geometry: WindowGeometry) -> tuple[Array, int]:
         """Under vmap, images that share a kernel join the batch. Anything else maps the plain form."""
         if per_image and axes[0] is not None and axes[1] is None:
             x = jnp.moveaxis(operands[0], axes[0], 0)
@@ -46,7 +46,7 @@ def _define(plain: Bilinear, on_cpu: Bilinear, *transposes: Bilinear, per_image:
             return y.reshape(*x.shape[:2], *y.shape[1:]), 0
         return jax.vmap(partial(plain, geometry=geometry), tuple(axes))(*operands), 0
 
-    def in_full_precision(a: Array, b: Array, geometry: Geometry) -> Array:
+    def in_full_precision(a: Array, b: Array, geometry: WindowGeometry) -> Array:
         # The transforms amplify rounding, which 16-bit floats cannot afford.
         wide = jnp.float32 if a.dtype.itemsize < 4 else a.dtype
         return on_cpu(a.astype(wide), b.astype(wide), geometry).astype(a.dtype)

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxseg.ops.steering import stored
-from jaxseg.ops.windows import Geometry, spread, windows
+from jaxseg.ops.windows import WindowGeometry, spread, windows
+from jaxseg.ops.xla_hints import stored
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
@@ -17,7 +17,7 @@ def max_pool(x: Array, size: int = 2, stride: int = 2, padding: int = 0) -> Arra
     >>> max_pool(jnp.arange(8.0).reshape(1, 2, 4, 1)).ravel().tolist()
     [5.0, 7.0]
     """
-    return reduce(jnp.maximum, windows(x, Geometry(x.shape[1:3], (size, size), stride, padding), -jnp.inf))
+    return reduce(jnp.maximum, windows(x, WindowGeometry(x.shape[1:3], (size, size), stride, padding), -jnp.inf))
 
 
 @max_pool.defjvp
@@ -25,7 +25,7 @@ def _max_pool_jvp(
     size: int, stride: int, padding: int, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
     (x,), (tangent,) = primals, tangents
-    largest, geometry = max_pool(x, size, stride, padding), Geometry(x.shape[1:3], (size, size), stride, padding)
+    largest, geometry = max_pool(x, size, stride, padding), WindowGeometry(x.shape[1:3], (size, size), stride, padding)
     place = jnp.zeros_like(largest, jnp.float32)  # compared twice as fast as an integer
     for index, window in reversed(list(enumerate(windows(x, geometry, -jnp.inf)))):
         place = jnp.where(window == largest, index, place)

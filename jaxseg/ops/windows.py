@@ -11,8 +11,8 @@ Padding = str | int
 
 
 @dataclass(frozen=True)
-class Geometry:
-    """Of a convolution or a pool. `image` and `window` are (height, width)."""
+class WindowGeometry:
+    """Of a convolution or a pool. `image` and `window` have a length for each spatial axis, of any number."""
 
     image: tuple[int, ...]
     window: tuple[int, ...]
@@ -21,11 +21,15 @@ class Geometry:
     groups: int = 1
 
     @property
+    def strides(self) -> tuple[int, ...]:
+        return (self.stride,) * len(self.window)
+
+    @property
     def edges(self) -> list[tuple[int, int]]:
         """The padding before and after each axis."""
         if isinstance(self.padding, str):
-            return lax.padtype_to_pads(self.image, self.window, (self.stride, self.stride), self.padding)
-        return [(self.padding, self.padding)] * 2
+            return lax.padtype_to_pads(self.image, self.window, self.strides, self.padding)
+        return [(self.padding, self.padding)] * len(self.window)
 
     @property
     def output(self) -> tuple[int, ...]:
@@ -43,24 +47,36 @@ class Geometry:
         return list(product(*map(range, self.window)))
 
 
-def windows(x: Array, geometry: Geometry, fill: float = 0, axis: int = 1) -> list[Array]:
-    """For each place in the window, the pixel that every output sees there. The rows of `x` lie along `axis`."""
-    x = jnp.pad(x, [(0, 0)] * axis + geometry.edges + [(0, 0)] * (x.ndim - axis - 2), constant_values=fill)
-    step, (height, width) = geometry.stride, ((length - 1) * geometry.stride + 1 for length in geometry.output)
-    return [x[*[slice(None)] * axis, i : i + height : step, j : j + width : step] for i, j in geometry.places]
+def windows(x: Array, geometry: WindowGeometry, fill: float = 0, axis: int = 1) -> list[Array]:
+    """For each place in the window, the pixel that every output sees there. The spatial axes begin at `axis`."""
+    trailing = x.ndim - axis - len(geometry.window)
+    x = jnp.pad(x, [(0, 0)] * axis + geometry.edges + [(0, 0)] * trailing, constant_values=fill)
+    step = geometry.stride
+
+    def seen(place: tuple[int, ...]) -> Array:
+        spans = (slice(i, i + (count - 1) * step + 1, step) for i, count in zip(place, geometry.output, strict=True))
+        return x[*[slice(None)] * axis, *spans]
+
+    return [seen(place) for place in geometry.places]
 
 
-def spread(parts: Sequence[Array], geometry: Geometry) -> Array:
+def spread(parts: Sequence[Array], geometry: WindowGeometry) -> Array:
     """The transpose of `windows`: each pixel's sum over the places at which outputs saw it.
 
     With a stride, the pixels fall into phases that are summed apart, so no zeros are inserted and added.
     """
-    first, step, (height, width), ((top, _), (left, _)) = parts[0], geometry.stride, geometry.image, geometry.edges
-    rows, columns = -(-height // step), -(-width // step)
-    phases = [[jnp.zeros_like(first, shape=(len(first), rows, columns, first.shape[3]))] * step for _ in range(step)]
-    for x, (row, column) in zip(parts, geometry.places, strict=True):
-        (down, i), (right, j) = divmod(row - top, step), divmod(column - left, step)
-        edges = [(0, 0, 0), (down, rows - down - x.shape[1], 0), (right, columns - right - x.shape[2], 0), (0, 0, 0)]
-        phases[i][j] += lax.pad(x, jnp.zeros((), x.dtype), edges)
-    x = jnp.stack([jnp.stack(row, 3) for row in phases], 2)
-    return x.reshape(len(x), rows * step, columns * step, -1)[:, :height, :width]
+    first, step, rank = parts[0], geometry.stride, len(geometry.window)
+    lengths = [-(-length // step) for length in geometry.image]  # of a phase
+    zeros = jnp.zeros_like(first, shape=(len(first), *lengths, first.shape[-1]))
+    phases = dict.fromkeys(product(range(step), repeat=rank), zeros)
+    for x, place in zip(parts, geometry.places, strict=True):
+        offsets = [i - before for i, (before, _) in zip(place, geometry.edges, strict=True)]
+        axes = zip(offsets, lengths, x.shape[1:-1], strict=True)
+        edges = [(offset // step, length - offset // step - filled, 0) for offset, length, filled in axes]
+        phase = tuple(offset % step for offset in offsets)
+        phases[phase] += lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
+    woven = list(phases.values())
+    for axis in range(rank, 0, -1):
+        woven = [jnp.stack(woven[start : start + step], axis + 1) for start in range(0, len(woven), step)]
+    x = woven[0].reshape(len(first), *(length * step for length in lengths), -1)
+    return x[:, *map(slice, geometry.image)]

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxseg.ops.steering import transposed
 from jaxseg.ops.tiles import Tile, mix
+from jaxseg.ops.xla_hints import transposed
 
 _STRIP_TILES, _WIDE = 256, 256
 

@@ -44,7 +44,23 @@ def tune_process() -> None:
 
 def compiled(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
     """`jax.jit` for a whole program."""
-    return jax.jit(function, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
+    return jax.jit(function, compiler_options=cpu_options() if jax.default_backend() == "cpu" else None, **options)
+
+
+@cache
+def cpu_options() -> dict[str, Any]:
+    """Those of our options that this XLA knows. It promises to keep none, and we only run slower without them."""
+    if _accepts(_CPU_OPTIONS):
+        return _CPU_OPTIONS
+    return {name: value for name, value in _CPU_OPTIONS.items() if _accepts({name: value})}
+
+
+def _accepts(options: dict[str, Any]) -> bool:
+    try:
+        jax.jit(lambda: None, compiler_options=options).lower().compile()
+    except (jax.errors.JaxRuntimeError, ValueError):
+        return False
+    return True
 
 
 def _keep_freed_memory() -> None:

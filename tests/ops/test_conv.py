@@ -14,7 +14,7 @@ from jaxseg.errors import JaxsegError
 from jaxseg.ops import Conv, conv2d, depthwise, forms, plain_forms, shifted, upsample, winograd
 from jaxseg.ops.conv import matmul
 from jaxseg.ops.tiles import Tile
-from jaxseg.ops.windows import Geometry
+from jaxseg.ops.windows import WindowGeometry
 from tests.arrays import assert_close, normal, random_like
 
 X, KERNEL = normal(2, 19, 14, 32), normal(3, 3, 32, 33) / 17
@@ -65,7 +65,7 @@ def test_winograd_matches_at_any_shape(tile, shape):
     st.sampled_from([1, 3]),
 )
 def test_shifted_copies_match_for_any_geometry(image, window, stride, padding, groups):
-    geometry = Geometry(image, window, stride, padding, groups)
+    geometry = WindowGeometry(image, window, stride, padding, groups)
     x, kernel, cotangent = normal(2, *image, 3), normal(*window, 3 // groups, 3), normal(2, *geometry.output, 3)
     y, pull_back = jax.vjp(lambda x, k: plain(x, k, stride, padding, groups), x, kernel)
     assert_close(jax.jit(forms.convolve, static_argnums=2)(x, kernel, geometry), y)

@@ -1,4 +1,4 @@
-"""Steering XLA away from the fusions and matrix products that are slow on a CPU."""
+"""Hints that keep XLA from the fusions and matrix products that are slow on a CPU."""
 
 from collections.abc import Callable
 from functools import partial
