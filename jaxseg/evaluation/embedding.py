@@ -50,9 +50,10 @@ def _two_largest(features: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, 
         return np.concatenate([(block - centre) @ direction for block in _blocks(features)])
 
     def transposed_times(weights: np.ndarray) -> np.ndarray:
-        total, start = 0, 0
+        total, start = np.zeros_like(centre), 0
         for block in _blocks(features):
-            total, start = total + (block - centre).T @ weights[start : start + len(block)], start + len(block)
+            total += (block - centre).T @ weights[start : start + len(block)].ravel()
+            start += len(block)
         return total
 
     centred = LinearOperator(features.shape, times, transposed_times, dtype=np.float32)
