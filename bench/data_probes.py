@@ -15,9 +15,11 @@ from bench.workers.protocol import peak_bytes
 from jaxseg.commands.check import check
 from jaxseg.data.case import Record
 from jaxseg.data.dataset import open_dataset
+from jaxseg.data.grid import Grid
 from jaxseg.data.preprocessing import fit_preprocessing
 from jaxseg.data.read import read_case
 from jaxseg.errors import JaxsegError
+from jaxseg.training.sampler import Sampler, Sampling
 from jaxseg.training.store import SliceStore
 
 Figures = dict[str, Any]
@@ -49,14 +51,15 @@ def preparing(manifest: Path, size: int, batch: int) -> Figures:
     start = perf_counter()
     data = open_dataset(str(manifest), masks=True)
     training = np.array([record.split == "train" for record in data.records])
-    preprocessing = fit_preprocessing([data.summaries[i] for i in np.flatnonzero(training)], size=size)
+    preprocessing = fit_preprocessing([data.summaries[i] for i in np.flatnonzero(training)], Grid.fixed(size))
     with SliceStore.build(data.records, preprocessing, data.labels) as store:
         prepared, rng = perf_counter(), np.random.default_rng(0)
-        order = rng.permutation(np.flatnonzero(training[store.owners]))
+        sampler = Sampler(store, preprocessing.grid, Sampling(batch), np.zeros(len(training)))
+        order = rng.permutation(sampler.windows[training[sampler.windows[:, 0]]])
         for first in range(0, len(order), batch):
-            store.batch(order[first : first + batch], rng)
+            sampler.read(order[first : first + batch], training=True)
         return {
-            "slices": len(store),
+            "slices": len(sampler.windows),
             "training_slices": len(order),
             "prepare_seconds": prepared - start,
             "draw_seconds": perf_counter() - prepared,

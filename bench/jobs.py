@@ -1,7 +1,8 @@
 """Which models the speed benchmark times, at what size, and for how many steps."""
 
 from bench.workers.protocol import Job
-from jaxseg.models.catalogue import entry
+from jaxseg.models.catalogue import preset
+from jaxseg.planning.recipes import RECIPES
 
 REPRESENTATIVE = ("unet_light", "unet_vgg16", "unet_2x4", "dsc")
 # Each of these models meets every size and every batch, and each of the nine pairs is met once.
@@ -15,8 +16,8 @@ _SLOW |= {"unet_resnet50", "unet_convnext_tiny", "unet_efficientnet_b7", "ae_eff
 
 def named(model: str, gpu: bool, size: int | None = None, batch: int | None = None) -> Job:
     """By default, at the size and batch of the model's recipe."""
-    recipe = entry(model).recipe
-    shape, batch = (size or recipe["size"],) * 2, batch or recipe["batch_size"]
+    defaults = preset(model)
+    shape, batch = (size or defaults.spec.size,) * 2, batch or RECIPES[defaults.recipe]["batch_size"]
     return Job(model, *shape, batch, _steps(model, shape, batch, gpu), cached=model == "unet_vgg16")
 
 

@@ -16,21 +16,24 @@ if TYPE_CHECKING:
     from jaxseg.commands.score import score as score
     from jaxseg.commands.train import train as train
     from jaxseg.config import Config as Config
+    from jaxseg.data.arrays import Arrays as Arrays
     from jaxseg.errors import JaxsegError as JaxsegError
+    from jaxseg.inference.model_file import load as load
     from jaxseg.models import create_model as create_model
     from jaxseg.models import init_model as init_model
     from jaxseg.models import list_models as list_models
+    from jaxseg.models import register_decoder as register_decoder
     from jaxseg.models import register_encoder as register_encoder
-    from jaxseg.tasks.model_file import load as load
 
 __version__ = "0.2.1"
 
 _COMMANDS = ("check", "compare", "embed", "evaluate", "export", "predict", "score", "train")
 _HOMES = {
+    "Arrays": "data.arrays",
     "Config": "config",
     "JaxsegError": "errors",
-    "load": "tasks.model_file",
-    **dict.fromkeys(("create_model", "init_model", "list_models", "register_encoder"), "models"),
+    "load": "inference.model_file",
+    **dict.fromkeys(("create_model", "init_model", "list_models", "register_decoder", "register_encoder"), "models"),
     **{name: f"commands.{name}" for name in _COMMANDS},
 }
 __all__ = sorted(_HOMES)

@@ -1,11 +1,12 @@
 """The settings of a run: declared once, for Python, the command line and TOML files."""
 
 import math
+import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast, get_args
 
 import msgspec
 import tomli_w
@@ -13,7 +14,7 @@ import tomli_w
 from jaxseg.errors import JaxsegError, refuse, unknown
 
 SAVED_AS = "config.toml"
-_NOT_SAVED = ("out", "resume", "coordinator", "processes", "process_id")
+_NOT_SAVED = ("out", "resume", "overwrite", "coordinator", "processes", "process_id")
 _LARGEST_SIZE = 4096
 LENGTHS = ("epochs", "minutes", "steps")  # the ways to say how long to train
 
@@ -34,6 +35,8 @@ class DataOptions:
     """A regular expression that finds the patient in a file's name."""
     ignore_label: int | None = None
     """A mask value that neither trains nor scores."""
+    pixel_size: float | None = None
+    """Millimetres per pixel, for pictures and for scans whose header gives no spacing or 1 x 1 x 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +59,12 @@ class _Essentials:
     """The run folder. By default, a new one under runs/."""
     resume: bool = False
     """Continue the run in --out from its last finished epoch."""
+    overwrite: bool = False
+    """Replace the run in --out."""
+    encoder: str | None = None
+    """In place of the model's own, such as resnet50."""
+    decoder: str | None = None
+    """In place of the model's own: unet, light or lateral."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +82,7 @@ class Config(SplitOptions, _Essentials):
     fold: int | None = None
     """Train only this one of --folds, counted from 1."""
     size: int | None = None
-    """The side of the network's square input, in pixels."""
+    """How many pixels the network sees across a training scan."""
     batch_size: int | None = None
     """Images in each step."""
     seed: int = 0
@@ -113,7 +122,7 @@ class Config(SplitOptions, _Essentials):
     tune: tuple[Literal["flips", "threshold", "largest"], ...] | None = None
     """What the validation split may choose: averaging over flips, the threshold, dropping small pieces."""
     per_scan: bool | None = None
-    """Scale every channel but CT by its scan's mean inside the body."""
+    """Scale every channel but CT by the brightness of its scan's tissue."""
     stack_depth: int | None = None
     """The most numbered pictures that may form one scan. With 0, each stands alone."""
     window: tuple[float, float] | None = None
@@ -132,8 +141,12 @@ class Config(SplitOptions, _Essentials):
     """How many processes join --coordinator."""
     process_id: int | None = None
     """Which of them this is, counted from 0."""
+    own: tuple[Literal["data", "model", "loss", "optimizer"], ...] | None = None
+    """The parts that were given as Python objects. A saved config needs them again."""
 
     def __post_init__(self) -> None:
+        self._convert_types()
+
         def outside(names: str, low: float, high: float, wording: str) -> list[str]:
             values = {name: getattr(self, name) for name in names.split()}
             return [
@@ -154,9 +167,31 @@ class Config(SplitOptions, _Essentials):
             + outside("size", 1, _LARGEST_SIZE + 1, f"1 to {_LARGEST_SIZE}, and --patches for larger images")
             + outside("seed split_seed", 0, 2**32, "a whole number from 0 to 2^32 - 1")
             + outside("frozen warmup stack_depth tolerance cache_gb", 0, math.inf, "0 or more")
-            + outside("minutes learning_rate encoder_rate epsilon", math.ulp(0), math.inf, "a positive number")
+            + outside(
+                "minutes learning_rate encoder_rate epsilon spacing pixel_size",
+                math.ulp(0),
+                math.inf,
+                "a positive number",
+            )
             + outside("beta1 beta2", 0, 1, "at least 0 and less than 1")
+            + [f"--window is {self.window}. Give a level and a positive width, such as 40 400."]
+            * bool(self.window and not (math.isfinite(sum(self.window)) and self.window[1] > 0))
         )
+
+    def _convert_types(self) -> None:
+        """The same check for every source of settings. Lists become tuples, and NumPy's numbers plain ones."""
+        problems = []
+        for field in fields(Config):
+            value, kind = getattr(self, field.name), cast(Any, field.type)
+            if kind == str | Path | None:
+                if isinstance(value, Path):
+                    continue
+                kind = str | None
+            try:
+                object.__setattr__(self, field.name, msgspec.convert(_plain(value), kind))
+            except msgspec.ValidationError as error:
+                problems.append(f"{field.name} = {value!r} is wrong. {_misspelling(field.name, value, kind) or error}")
+        refuse(problems)
 
     @classmethod
     def from_file(cls, path: str | Path) -> "Config":
@@ -165,19 +200,12 @@ class Config(SplitOptions, _Essentials):
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any], source: object) -> "Config":
-        kinds = {field.name: field.type for field in fields(cls)}
-        converted: dict[str, Any] = {}
-        problems = []
-        for name, value in settings.items():
-            if name not in kinds:
-                problems.append(f"{source}: {unknown('setting', name, kinds)}")
-                continue
-            try:
-                converted[name] = msgspec.convert(value, str if kinds[name] == str | Path | None else kinds[name])
-            except msgspec.ValidationError as error:
-                problems.append(f"{source}: {name} = {value!r} is wrong. {error}.")
-        refuse(problems)
-        return cls(**converted)
+        known = [field.name for field in fields(cls)]
+        refuse(f"{source}: {unknown('setting', name, known)}" for name in settings if name not in known)
+        try:
+            return cls(**settings)
+        except JaxsegError as error:
+            raise JaxsegError(f"{source}: {error}") from None
 
     def overridden(self, **settings: Any) -> "Config":
         """With other settings. A new length of training replaces the old one, however that was given.
@@ -197,6 +225,25 @@ class Config(SplitOptions, _Essentials):
 
     def to_toml(self) -> str:
         return tomli_w.dumps(msgspec.to_builtins(self.settings(), enc_hook=str))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _misspelling(name: str, value: Any, kind: Any) -> JaxsegError | None:
+    """For a list of names, the first that is not among the choices of `kind`."""
+
+    def choices(kind: Any) -> list[str]:
+        return [kind] if isinstance(kind, str) else [word for part in get_args(kind) for word in choices(part)]
+
+    known = choices(kind)
+    wrong = [word for word in value if word not in known] if known and isinstance(value, list | tuple) else []
+    return unknown(name, str(wrong[0]), known) if wrong else None
 
 
 def starting_point(file: str | Path | None, out: str | Path | None, resume: bool) -> Config:

@@ -1,10 +1,11 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import csv
+import io
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,25 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
         writer = csv.writer(file)
         writer.writerow(map(_as_text, columns))
         writer.writerows([_as_text(row.get(column)) for column in columns] for row in listed)
+
+
+def append_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Add rows in one write, or write the file anew if they bring new columns."""
+    if not path.exists():
+        return write_csv(path, rows)
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        columns = [column.removeprefix("'") for column in next(csv.reader(file))]
+    if any(row.keys() - columns for row in rows):
+        return write_csv(path, [*read_csv(path), *rows])
+    lines = io.StringIO()
+    csv.writer(lines).writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+    size = path.stat().st_size
+    try:
+        with path.open("ab") as table:
+            table.write(lines.getvalue().encode())
+    except OSError:
+        os.truncate(path, size)
+        raise
 
 
 def read_csv(path: Path) -> list[dict[str, str]]:

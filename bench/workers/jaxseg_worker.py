@@ -1,7 +1,8 @@
 """jaxseg's side of the speed benchmark: the very trainer and predictor that the commands use."""
 
+import io
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 import jax
@@ -12,46 +13,34 @@ from bench.workers import layouts
 from bench.workers.protocol import PREDICT, TRAIN, TRAIN_CACHED, Job, Workload, serve
 from bench.workers.untrained import untrained
 from jaxseg.data.case import Record
-from jaxseg.models.architecture import count
+from jaxseg.models.spec import count
 from jaxseg.runtime.xla import tune_process
-from jaxseg.training.samples import Samples
-from jaxseg.workflows.prepare import resolve
-from jaxseg.workflows.trainers import make_trainer
-
-
-@dataclass(frozen=True)
-class HeldSlices:
-    """Stands in for `SliceStore`: slices in memory, as the peers get them, and of any shape."""
-
-    images: np.ndarray
-    masks: np.ndarray | None
-    fixed = True
-
-    def __len__(self) -> int:
-        return len(self.images)
-
-    @property
-    def owners(self) -> np.ndarray:
-        return np.arange(len(self))
-
-    def batch(self, indices: np.ndarray, _: object, rows: slice) -> tuple[np.ndarray, np.ndarray | None]:
-        return self.images[indices[rows]], None if self.masks is None else self.masks[indices[rows]]
+from jaxseg.training.objectives import objective_for
+from jaxseg.training.sampler import Sampling
+from jaxseg.training.schedule import Length
+from jaxseg.training.setup import Adam, OwnParts, TrainingPlan, make_trainer
+from jaxseg.training.store import SliceStore
 
 
 def build(job: Job) -> Workload:
     tune_process()
     device, task = jax.local_devices()[0], untrained(job.model, job.height)
-    settings = {"size": job.height, "batch_size": job.batch, "learning_rate": layouts.LEARNING_RATE}
+    grid = replace(task.preprocessing.grid, patch=(1, job.height, job.width))
+    task, segments = replace(task, preprocessing=replace(task.preprocessing, grid=grid)), task.labels is not None
     # Every model trains as the peers do, by paper A's recipe: Adam on the plain loss, with no augmentation.
-    config = resolve(jaxseg.Config(model="unet_vgg16", **settings))
+    plan = TrainingPlan(Sampling(job.batch), Length(), Adam(layouts.LEARNING_RATE))
 
-    batches = layouts.synthetic_batches(job, task.architecture.channels, task.needs_masks)
-    images, targets = map(np.concatenate, zip(*batches, strict=True))
+    batches = layouts.synthetic_batches(job, task.spec.channels, segments)
+    images, masks = map(np.concatenate, zip(*batches, strict=True))
+    store = SliceStore(io.BytesIO(), [])  # in memory, as the peers' are
+    store.index += [
+        [store.append(image, mask if segments else None)] for image, mask in zip(images, masks, strict=True)
+    ]
     records = [Record(str(index), (), label=str(index % layouts.CLASSES)) for index in range(job.images)]
-    samples = Samples(HeldSlices(images, targets if task.needs_masks else None), task.targets(records))
+    part = store, objective_for(task, plan.loss).targets(records)
 
-    def epoch(cache_gb: float | None) -> Callable[[], object]:
-        trainer = cache(lambda: make_trainer(replace(config, cache_gb=cache_gb), task, samples, samples))
+    def epoch(cache_bytes: float | None) -> Callable[[], object]:
+        trainer = cache(lambda: make_trainer(replace(plan, cache_bytes=cache_bytes), task, OwnParts(), part, part))
         return lambda: trainer().train(1)
 
     rows = {PREDICT: lambda: [task.forward(inputs) for inputs, _ in batches], TRAIN: epoch(0)}

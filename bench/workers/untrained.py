@@ -9,15 +9,18 @@ import numpy as np
 
 import jaxseg
 from bench.workers.layouts import CLASSES
+from jaxseg.data.grid import Grid
 from jaxseg.data.intensity import Scaling
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.models import Architecture
-from jaxseg.tasks import TASKS, Task, model_file
+from jaxseg.inference import model_file
+from jaxseg.inference.model_file import PREDICTORS
+from jaxseg.inference.predictor import Predictor
+from jaxseg.models import model_spec
 
 
-def untrained(model: str, size: int) -> Task:
-    architecture, rng = Architecture.of(model, size=size, classes=CLASSES), np.random.default_rng(0)
+def untrained(model: str, size: int) -> Predictor:
+    spec, rng = model_spec(model, size=size, classes=CLASSES), np.random.default_rng(0)
 
     # NumPy draws them, as the real initialisers would each be compiled first.
     def draw(path: tuple[jax.tree_util.DictKey, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
@@ -25,11 +28,11 @@ def untrained(model: str, size: int) -> Task:
             return rng.standard_normal(leaf.shape, np.float32) / math.sqrt(math.prod(leaf.shape[:-1]))
         return np.full(leaf.shape, path[-1].key in ("scale", "var"), np.float32)
 
-    kind, channels = architecture.entry.task, architecture.channels
-    return TASKS[kind](
-        architecture,
-        jax.tree.map_with_path(draw, architecture.shapes()),
-        Preprocessing(size, (Scaling("8-bit"),) * channels, colour=channels == 3),
+    kind, channels = spec.task, spec.channels
+    return PREDICTORS[kind](
+        spec,
+        jax.tree.map_with_path(draw, spec.shapes()),
+        Preprocessing(Grid.fixed(size), (Scaling("8-bit"),) * channels, colour=channels == 3),
         LabelScheme(tuple(range(CLASSES))) if kind == "segmentation" else None,
         tuple(map(str, range(CLASSES))) if kind == "classification" else (),
     )

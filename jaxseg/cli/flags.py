@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from tyro.conf import Positional
+from tyro.conf import Positional, Suppress
 
 import jaxseg
 from jaxseg.config import Config, DataOptions, SplitOptions
@@ -19,6 +19,7 @@ class Train(Config):
 
     config: Path | None = None
     """A TOML file of these settings, such as a run's config.toml. Flags override it."""
+    own: Suppress[Any] = None
 
     def __call__(self) -> None:
         jaxseg.train(self.config, **{field.name: getattr(self, field.name) for field in fields(Config)})
@@ -40,6 +41,14 @@ class Predict:
     """Also write each class's probability."""
     overwrite: bool = False
     """Replace earlier results in --out."""
+    resume: bool = False
+    """Continue an interrupted prediction into --out."""
+    no_clean_up: bool = False
+    """Keep the small and doubtful pieces that the model would remove."""
+    pixel_size: float | None = None
+    """Millimetres per pixel, for pictures and for scans whose header gives no spacing or 1 x 1 x 1."""
+    scale: Literal["pixel", "field"] | None = None
+    """For scans without a spacing: they have the training scans' pixel size, or their field of view."""
 
     def __call__(self) -> None:
         jaxseg.predict(**vars(self))
@@ -63,6 +72,8 @@ class Evaluate(_Scoring):
 
     run: Positional[Path]
     """A run folder."""
+    scale: Literal["pixel", "field"] | None = None
+    """As for predict."""
 
     def __call__(self) -> None:
         _print_json(jaxseg.evaluate(**vars(self)))

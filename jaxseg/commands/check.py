@@ -41,6 +41,7 @@ def check(
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
     names: Names = (),
+    pixel_size: float | None = None,
     allow_leaks: bool = False,
     split_seed: int = 0,
 ) -> CheckResult:
@@ -59,6 +60,7 @@ def check(
             patient_pattern=patient_pattern,
             ignore_label=ignore_label,
             names=names,
+            pixel_size=pixel_size,
         )
     else:
         record = Record(Path(source).absolute().name, (Path(source),), (MaskFile(Path(mask)),))

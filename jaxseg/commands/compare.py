@@ -7,13 +7,13 @@ from pathlib import Path
 from jaxseg.commands.train import train
 from jaxseg.errors import JaxsegError, unknown
 from jaxseg.files import read_csv
-from jaxseg.models.catalogue import entry
+from jaxseg.models.catalogue import preset
 from jaxseg.reporting.comparison import write_comparison
 from jaxseg.reporting.console import say
 from jaxseg.reporting.results import RunResult
+from jaxseg.run_folder import CONFIG, Run, locked, require_unused
 from jaxseg.training.trainer import DivergedError
 from jaxseg.workflows.comparison_grid import read_grid
-from jaxseg.workflows.run_folder import CONFIG, Run, locked, require_unused
 
 
 def compare(
@@ -33,7 +33,7 @@ def compare(
     offered = [str(planned.settings.model) for planned in grid.values()]
     for model in set(models) - set(offered):
         raise unknown("model of this config", model, dict.fromkeys(offered))
-    if len({entry(model).task for model in offered}) > 1:
+    if len({preset(model).spec.task for model in offered}) > 1:
         raise JaxsegError(f"{config} mixes models of different tasks, which no one table can compare.")
     grid = {name: planned for name, planned in grid.items() if planned.settings.model in (models or offered)}
 

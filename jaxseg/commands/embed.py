@@ -13,12 +13,12 @@ from jaxseg.data.survey import survey
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.evaluation.embedding import density_section, project
 from jaxseg.files import replacing, write_csv
+from jaxseg.inference import model_file
 from jaxseg.inference.forward import Forward
 from jaxseg.models import Fusion
 from jaxseg.reporting.console import say, tracked
 from jaxseg.reporting.page import write_report
-from jaxseg.tasks import model_file
-from jaxseg.workflows.run_folder import require_unused
+from jaxseg.run_folder import require_unused
 
 
 def embed(run: str | Path, data: str | Path, *, out: str | Path, classes: Sequence[str] = ()) -> Path:
@@ -26,20 +26,20 @@ def embed(run: str | Path, data: str | Path, *, out: str | Path, classes: Sequen
 
     A volume's features are the mean of its slices'. Returns the path of features.npy.
     """
-    task, folder = model_file.load(run), Path(out)
-    if not isinstance(task.model, Fusion):
-        raise JaxsegError(f"{task.architecture.name} has no fused features. Give a run of dsc, dic, ae_* or clf_*.")
+    predictor, folder = model_file.load(run), Path(out)
+    if not isinstance(predictor.model, Fusion):
+        raise JaxsegError(f"{predictor.spec.name} has no fused features. Give a run of dsc, dic, ae_* or clf_*.")
     require_unused(folder, ("features.npy", "points.csv"))
     found = survey(str(data), masks=False, classes=classes)
     refuse(found.problems)
-    records, features = found.records, partial(task.model.apply, method="embed")
-    width = jax.eval_shape(features, task.variables, task.architecture.blank).shape[1]
+    records, features = found.records, partial(predictor.model.apply, method="embed")
+    width = jax.eval_shape(features, predictor.variables, np.zeros(predictor.spec.input_shape, np.float32)).shape[1]
 
     path = folder / "features.npy"
     with replacing(path) as scratch, scratch.open("wb") as file:  # row by row, so memory does not grow
         npy.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (len(records), width)})
         cases = map(read_case, tracked("Embedding", records, len(records)))
-        for _, slices in task.outputs(cases, Forward(features, task.variables)):
+        for _, slices in predictor.outputs(cases, Forward(features, predictor.variables)):
             file.write(slices.mean(0).astype("<f4").tobytes())
 
     points, explained = project(np.load(path, mmap_mode="r"))
@@ -51,7 +51,7 @@ def embed(run: str | Path, data: str | Path, *, out: str | Path, classes: Sequen
             for record, label, (first, second) in zip(records, labels, points.tolist(), strict=True)
         ),
     )
-    title = f"Features of {task.architecture.name} on {Path(data).name}"
+    title = f"Features of {predictor.spec.name} on {Path(data).name}"
     notes = [f"{len(records):,} images, with {width:,} features each." + " They are synthetic." * found.synthetic]
     say(
         f"Features: {path}",

@@ -3,25 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from jaxseg.config import Config
 from jaxseg.data.labels import Names
 from jaxseg.data.layouts import Globs
+from jaxseg.data.arrays import Arrays
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.sources import list_source
 from jaxseg.data.survey import survey_listing, with_options
 from jaxseg.errors import JaxsegError, refuse
-from jaxseg.reporting.console import say
-from jaxseg.tasks import model_file
+from jaxseg.evaluation.scorers import scorer_for
+from jaxseg.inference import model_file
+from jaxseg.inference.segmentation import SegmentationPredictor
+from jaxseg.reporting.console import Remarks, say
+from jaxseg.run_folder import Run, require_unused
 from jaxseg.workflows.leakage import parts_in_run
-from jaxseg.workflows.run_folder import Run, require_unused
 from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
 
 
 def evaluate(
     run: str | Path,
-    data: str | Path,
+    data: str | Path | Arrays,
     *,
     split: Part | None = None,
     out: str | Path | None = None,
@@ -32,27 +35,37 @@ def evaluate(
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
+    pixel_size: float | None = None,
+    scale: Literal["pixel", "field"] | None = None,
+    model: Any = None,
 ) -> dict[str, Any]:
     """Score a run on the data's test split, or without one on all cases, but never on those it learnt from.
 
     `split` asks for a part regardless of that. With `out`, the tables and a report are written there.
+    `model` is as for `load`.
     """
-    task, trained = model_file.load(run), Run(model_file.locate(run).parent)
+    remarks = Remarks()
+    predictor, trained = replace(model_file.load(run, model=model), remark=remarks), Run(model_file.locate(run).parent)
+    if isinstance(predictor, SegmentationPredictor):
+        predictor = predictor.with_scale(scale)
     saved = trained.config if trained.started else Config()
     if out:
         require_unused(Path(out), TABLES)
-    if task.labels and ignore_label is not None:
-        task = replace(task, labels=replace(task.labels, ignore=ignore_label))
+    if predictor.labels and ignore_label is not None:
+        predictor = replace(predictor, labels=replace(predictor.labels, ignore=ignore_label))
     # Data that are laid out like the run's are read like the run's.
     globs = Globs(images, masks, otherwise=Globs(saved.images, saved.masks))
-    listing = list_source(str(data), masks=task.needs_masks, globs=globs)
+    listing = list_source(data, masks=predictor.labels is not None, globs=globs)
     if not classes and set(saved.classes) <= {record.label for record in listing.records}:
         classes = saved.classes
     if not patient_pattern and saved.patient_pattern and not name_by_pattern(listing, saved.patient_pattern).problems:
         patient_pattern = saved.patient_pattern
-    found = survey_listing(with_options(listing, classes, patient_pattern), labels=task.labels, names=names)
+    if not pixel_size and str(saved.data) == str(Path(str(data)).resolve()):  # other pictures have their own
+        pixel_size = saved.pixel_size
+    listing = with_options(listing, classes, patient_pattern, pixel_size)
+    found = survey_listing(listing, labels=predictor.labels, names=names)
     refuse(found.problems)
-    task = replace(task, labels=found.labels)
+    predictor = replace(predictor, labels=found.labels)
     parts = parts_in_run(run, found)
     if parts is None and split is None:
         raise JaxsegError(
@@ -63,6 +76,13 @@ def evaluate(
     say(note)
     training = [record for record, part in zip(found.records, parts or [], strict=False) if part == "train"]
     tolerance = saved.tolerance if tolerance is None else tolerance
-    scores = task.score(records, training, tolerance=tolerance)
+    scores = scorer_for(predictor, tolerance).score(records, training)
+    say(*remarks.lines())
     settings = {"run": run, "scored on": data, **(saved.settings() if trained.started else {}), "tolerance": tolerance}
-    return deliver(scores, out, f"{task.architecture.name} on {short_name(data)}", [note, *found.notes], settings)
+    return deliver(
+        scores,
+        out,
+        f"{predictor.spec.name} on {short_name(str(data))}",
+        [note, *found.notes, *remarks.lines()],
+        settings,
+    )

@@ -17,10 +17,10 @@ from jaxseg.data.scans import list_scans, stem
 from jaxseg.data.survey import survey
 from jaxseg.data.write import output_name
 from jaxseg.errors import JaxsegError, refuse
-from jaxseg.inference.windows import Prediction
+from jaxseg.evaluation.scorers import score_masks
+from jaxseg.inference.segmentation import Prediction
 from jaxseg.reporting.console import say
-from jaxseg.tasks.segmentation import score_masks
-from jaxseg.workflows.run_folder import require_unused
+from jaxseg.run_folder import require_unused
 from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
 
 
@@ -37,6 +37,7 @@ def score(
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
+    pixel_size: float | None = None,
 ) -> dict[str, Any]:
     """Score a folder of masks, named as the images or their true masks, on the test split or else all cases."""
     if out:
@@ -51,6 +52,7 @@ def score(
         classes=classes,
         patient_pattern=patient_pattern,
         ignore_label=ignore_label,
+        pixel_size=pixel_size,
     )
     refuse(found.problems)
     labels, (records, note) = found.labels, choose(found.records, split)

@@ -1,6 +1,7 @@
 """A whole run: read, plan, train, score and report."""
 
 import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,85 +9,109 @@ from typing import Any
 
 import jax
 
+from jaxseg import run_folder
 from jaxseg.config import Config, starting_point
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.listing import PARTS
+from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.errors import JaxsegError
-from jaxseg.planning.fingerprint import Fingerprint
+from jaxseg.inference import model_file
+from jaxseg.inference.predictor import Predictor
+from jaxseg.planning.plan import Plan, make_plan
+from jaxseg.planning.recipes import resolve
 from jaxseg.reporting.console import say
+from jaxseg.run_folder import CHECKPOINTS, METRICS, Run
 from jaxseg.runtime import accelerator, processes
 from jaxseg.runtime.xla import tune_process
-from jaxseg.tasks import model_file
-from jaxseg.training import checkpoints
-from jaxseg.workflows import plan, run_folder, team
-from jaxseg.workflows.finish import finish, finish_folds
-from jaxseg.workflows.fit import fit
-from jaxseg.workflows.prepare import new_task, read_data, resolve
-from jaxseg.workflows.run_folder import CHECKPOINTS, METRICS, Run
-from jaxseg.workflows.saving import settle
+from jaxseg.training import checkpoints, distributed
+from jaxseg.training.loop import fit
+from jaxseg.training.saving import settle
+from jaxseg.training.setup import OwnParts
+from jaxseg.workflows.finish import finish, finish_folds, model_title
+from jaxseg.workflows.own_parts import separate
+from jaxseg.workflows.prepare import read_data, untrained
 
 _LESS_MEMORY = "Lower --cache-gb if features are cached. Otherwise, start anew with a lower --batch-size or --size."
 
 
-def train(config: Config | str | Path | None = None, **settings: Any) -> Run:
+def train(
+    config: Config | str | Path | None = None,
+    *,
+    optimizer: Any = None,
+    callbacks: Sequence[Callable[[dict[str, Any]], object]] = (),
+    **settings: Any,
+) -> Run:
     """Train a model, score its best epoch and write the report.
 
     Args:
         config: a `Config`, or a TOML file of one. With `resume`, by default the run's own.
-        **settings: fields of `Config`, which override it.
+        optimizer: any optax optimiser, in place of Adam and its schedule.
+        callbacks: each is called with every epoch's row of the history.
+        **settings: fields of `Config`, which override it. Besides names, `data` may be `Arrays`; `model` a Flax module,
+            `(images, *, train) -> logits`; and `loss` a function, `(logits, targets)` -> a scalar, or one per sample.
     """
     tune_process()
     if not isinstance(config, Config):
         config = starting_point(config, settings.get("out"), settings.get("resume", False))
-    config = config.overridden(**settings)
+    config, own = separate(config, settings, optimizer, callbacks)
     if config.coordinator:
         processes.join(config.coordinator, config.processes, config.process_id)
     with accelerator.explaining_memory(_LESS_MEMORY):
-        return team.together(partial(_lead, config))
+        return distributed.together(partial(_lead, config, own), own)
 
 
-def _lead(config: Config) -> Run:
+def _lead(config: Config, own: OwnParts, shared: Preprocessing | None = None) -> Run:
+    """The folds of an ensemble have `shared` preprocessing."""
     config = resolve(config)
     if (config.batch_size or 0) % (count := jax.process_count()):
         raise JaxsegError(f"{count} processes cannot share batches of {config.batch_size}. Give another --batch-size.")
     run = Run(Path(str(config.out)))
     with run_folder.locked(run.folder):
-        if not (config.resume and run.started):
-            run_folder.require_unused(run.folder, remedy="Continue a run with --resume, or choose another --out.")
-        resuming = _has_progress(run)
-        dataset = read_data(config, run if resuming else None)
-        found = plan.look(config, dataset)
-        config = plan.plan(config, dataset, found) if found else config
-        if run.started:
-            if config.minutes and config.minutes == run.config.minutes:
-                config = replace(config, steps=config.steps or run.config.steps)
-            run_folder.require_same_settings(run, config)
+        continuing = config.resume and run.started
+        if config.overwrite and run_folder.holds_a_run(run):
+            run_folder.require_replaceable(run, config)
+        elif not continuing:
+            remedy = "Continue a run with --resume, replace it with --overwrite, or choose another --out."
+            run_folder.require_unused(run.folder, remedy=remedy)
+        resuming = continuing and _has_progress(run)
+        dataset = read_data(config, own, run if resuming else None)
+        # Frozen weights are in the model file, so a resumed run needs no other source of them.
+        resumed = model_file.load(run.folder, model=own.model) if resuming and _is_one(config) and settle(run) else None
+        plan = make_plan(config, dataset, resumed.preprocessing if resumed else shared)
+        if continuing:
+            plan = _with_recorded_steps(plan, run)
+            run_folder.require_same_settings(run, plan.config)
         if resuming:
             run_folder.require_same_data(run, dataset)
-            if (run.folder / METRICS).exists() and run.config.settings() == config.settings():
+            if (run.folder / METRICS).exists() and run.config.settings() == plan.config.settings():
                 length = "--epochs" if config.epochs else "--steps"
                 say(f"{run.folder} is finished. A larger {length} trains it further.")
                 return run
-        say(_describe(config, dataset), *dataset.notes, *([plan.describe(config)] if found else []))
-        _train(run, config, dataset, found)
+        sizes = ", ".join(f"{len(dataset.part(part))} {part}" for part in PARTS)
+        say(f"{model_title(config)} on {config.data}: {sizes} cases.", *dataset.notes, *plan.notes)
+        predictor = (resumed or untrained(plan, dataset, own)) if _is_one(config) else None
+        if config.overwrite:  # only now that nothing is left to refuse
+            run_folder.remove(run)
+        _train(run, plan, predictor, dataset, own)
     return run
 
 
-def _train(run: Run, config: Config, dataset: Dataset, found: Fingerprint | None) -> None:
+def _train(run: Run, plan: Plan, predictor: Predictor | None, dataset: Dataset, own: OwnParts) -> None:
     how = f"Continue with: jaxseg train --resume --out {shlex.quote(str(run.folder))}"
-    task = None
-    if config.fold or not config.folds:
-        # Frozen weights are in the model file, so a resumed run needs no other source of them.
-        task = model_file.load(run.folder) if settle(run) else new_task(config, dataset)
+    how = "Continue with the same call and resume=True." if plan.config.own else how
+
+    def record_steps(steps: int) -> None:
+        run_folder.record_settings(run, replace(plan.config, steps=steps))
+
     try:
         (run.folder / METRICS).unlink(missing_ok=True)
-        run_folder.record(run, config, dataset)
-        if task:
+        run_folder.record(run, plan.config, dataset)
+        if predictor:
             unbroken = not _has_progress(run)
-            seconds = fit(run, config, task, dataset)
-            finish(run, dataset, found, seconds if unbroken and config.minutes else None)
+            best_epoch, seconds = fit(run, plan.training, predictor, dataset, own, record_steps)
+            finish(run, plan, dataset, own, best_epoch, seconds if unbroken and plan.config.minutes else None)
         else:
-            finish_folds(run, _train_folds(run, config), dataset)
+            finish_folds(run, _train_folds(run, plan, own), dataset, own)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(how) from None
     except OSError as error:
@@ -97,22 +122,34 @@ def _train(run: Run, config: Config, dataset: Dataset, found: Fingerprint | None
         raise
 
 
-def _train_folds(run: Run, config: Config) -> list[Run]:
+def _train_folds(run: Run, plan: Plan, own: OwnParts) -> list[Run]:
     """Each fold is a run of its own. The first one's minutes give all the same steps."""
-    folds = []
+    folds, config, shared = [], plan.config, plan.preprocessing
     for number in range(1, (config.folds or 0) + 1):
         say(f"\nFold {number} of {config.folds}")
         out = run.folder / f"fold{number}"
-        folds.append(_lead(replace(config, fold=number, out=out, resume=Run(out).started)))
+        folds.append(
+            _lead(replace(config, fold=number, out=out, resume=Run(out).started, overwrite=False), own, shared)
+        )
+        shared = model_file.read(folds[0])[0].preprocessing
         config = replace(config, steps=folds[0].config.steps)
         run_folder.record_settings(run, config)
     return folds
 
 
+def _with_recorded_steps(plan: Plan, run: Run) -> Plan:
+    """A timed run goes on to the steps that its clock gave."""
+    config, recorded = plan.config, run.config
+    if config.steps or not config.minutes or config.minutes != recorded.minutes or not recorded.steps:
+        return plan
+    training = replace(plan.training, length=replace(plan.training.length, steps=recorded.steps))
+    return replace(plan, config=replace(config, steps=recorded.steps), training=training)
+
+
+def _is_one(config: Config) -> bool:
+    """Whether it trains one model, and not an ensemble of folds."""
+    return bool(config.fold or not config.folds)
+
+
 def _has_progress(run: Run) -> bool:
     return any(one.history or checkpoints.latest(one.folder / CHECKPOINTS) for one in (run, Run(run.folder / "fold1")))
-
-
-def _describe(config: Config, dataset: Dataset) -> str:
-    sizes = ", ".join(f"{len(dataset.part(part))} {part}" for part in PARTS)
-    return f"{config.model} on {config.data}: {sizes} cases."

@@ -1,12 +1,14 @@
 """The one typed description of a case, whatever format it came from."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jaxseg.data.structures import Legend
-from jaxseg.errors import JaxsegError
+from jaxseg.errors import JaxsegError, refuse
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Record:
     split: str | None = None
     label: str | None = None  # the class of the whole image
     series: str | None = None  # which DICOM series of a folder, as `list_scans` numbers them
+    pixel_size: float | None = None  # in millimetres, if the user gave one
+    held: tuple[Any, int] | None = None  # the `Arrays` that hold it in place of files, and its index there
 
     @property
     def mask_name(self) -> str:
@@ -53,10 +57,17 @@ class Geometry:
     shape: tuple[int, ...]  # (D, H, W)
     spacing: tuple[float, ...] | None = None  # (z, y, x) in millimetres, where known
     grid: Grid | None = None  # as stored, before reorientation; pictures have none
+    pixel_size: float | None = None  # in millimetres, as the user gave it in place of a header's
 
     @property
     def is_volume(self) -> bool:
         return self.shape[0] > 1
+
+    def with_pixel_size(self, millimetres: float | None) -> "Geometry":
+        """In place of a spacing that is missing or 1 x 1 x 1. The slices of a volume stay of unknown thickness."""
+        if not millimetres or self.spacing not in (None, (1, 1, 1)):
+            return self
+        return replace(self, spacing=None if self.is_volume else (millimetres,) * 3, pixel_size=millimetres)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +110,17 @@ class Case:
         pixels = pixels if pixels.ndim == 4 else np.atleast_3d(pixels)[None]
         require_finite(pixels, name)
         return cls(Record(name, ()), pixels, Geometry(pixels.shape[:3]))
+
+
+def class_indices(records: Sequence[Record], class_names: Sequence[str]) -> np.ndarray:
+    """Of each whole image."""
+    known = {name: index for index, name in enumerate(class_names)}
+    refuse(
+        f"{record.name} is of class {record.label!r}, but the classes are {', '.join(known)}. Relabel or remove it."
+        for record in records
+        if record.label not in known
+    )
+    return np.array([known[record.label or ""] for record in records])
 
 
 def require_finite(pixels: np.ndarray, name: object) -> None:

@@ -1,49 +1,58 @@
-"""The connected pieces of a mask, in 2D or 3D. Pixels that touch at a corner are connected."""
+"""The connected pieces of a mask, along any number of axes. Pixels that touch at a corner are connected."""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-RIVAL = 0.5  # a piece this near the heaviest may well be the lesion, and losing that costs the whole patient
-POWER = 4
 
-
-def pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The piece, counted from 0, of each set pixel in `mask[mask]` order, and each piece's size.
-
-    >>> [part.tolist() for part in pieces(np.array([[1, 0, 0, 1], [0, 1, 0, 0]], bool))]
-    [[0, 1, 0], [2, 1]]
+@dataclass(frozen=True, eq=False)
+class Pieces:
     """
-    from scipy import ndimage
-
-    boxes = ndimage.find_objects(mask.view(np.uint8))
-    inside = mask[boxes[0]] if boxes else mask
-    numbers = ndimage.label(inside, np.ones((3,) * mask.ndim))[0][inside] - 1
-    return numbers, np.bincount(numbers)
-
-
-def certainty(probabilities: np.ndarray) -> np.ndarray:
-    """The log-odds of the likeliest foreground class of (..., K), from 0 to 12, as uint8 in twentieths.
-
-    >>> certainty(np.array([[0.2], [0.9], [1.0]])).tolist()
-    [0, 44, 240]
+    >>> found = Pieces.of(np.array([[1, 0, 0, 1], [0, 1, 0, 0]], bool))
+    >>> found.numbers.tolist(), found.sizes.tolist()
+    ([0, 1, 0], [2, 1])
     """
-    top = probabilities[..., 1:].max(-1) if probabilities.shape[-1] > 1 else probabilities[..., 0]
-    found, likely = np.zeros(top.shape, np.uint8), top > 0.5
-    found[likely] = np.rint(20 * np.log(top[likely] / (1 - top[likely]).clip(min=1e-9)).clip(max=12))
-    return found
+
+    places: tuple[np.ndarray, ...]  # of the set pixels, along each axis
+    numbers: np.ndarray  # of each one's piece, counted from 0
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, mask: np.ndarray) -> Self:
+        from scipy import ndimage
+
+        box = tuple(_span(mask, axis) for axis in range(mask.ndim))
+        inside = mask[box]
+        numbers = ndimage.label(inside, np.ones((3,) * mask.ndim))[0][inside] - 1
+        places = tuple((found + span.start).astype(np.int32) for found, span in zip(inside.nonzero(), box, strict=True))
+        return cls(places, numbers, np.bincount(numbers))
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """For each piece, of a value for each set pixel."""
+        return np.bincount(self.numbers, values, len(self.sizes))
+
+    def peaks(self, values: np.ndarray) -> np.ndarray:
+        """For each piece, of a value of 0 or more for each set pixel."""
+        peaks = np.zeros(len(self.sizes), values.dtype)
+        np.maximum.at(peaks, self.numbers, values)
+        return peaks
+
+    def where(self, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
+        """An index of the pixels of the `chosen` pieces."""
+        return tuple(along[chosen[self.numbers]] for along in self.places)
 
 
-def strays(mask: np.ndarray, certainties: np.ndarray) -> np.ndarray:
-    """The pixels of `mask` in pieces that weigh less than `RIVAL` times the heaviest.
+def width(mask: np.ndarray) -> float:
+    """Of what a mask (..., H, W) shows. Twice the area over the outline is a line's width, and about a disc's radius.
 
-    A pixel weighs its certainty to the `POWER`, since a false alarm may be larger than the lesion, but is less sure.
-
-    >>> mask = np.array([[1, 1, 1, 0, 1, 0, 1, 1]], bool)
-    >>> [strays(mask, np.array([sure])).nonzero()[1].tolist() for sure in ([9] * 8, [3] * 4 + [9] * 4)]
-    [[4], [0, 1, 2]]
+    >>> width(np.array([[0, 1, 1, 1, 0]] * 9, bool))
+    3.0
     """
-    found = np.zeros_like(mask)
-    numbers, sizes = pieces(mask)
-    if len(sizes) > 1:
-        weights = np.bincount(numbers, certainties[mask].astype(float) ** POWER)
-        found[mask] = weights[numbers] < RIVAL * weights.max()
-    return found
+    edges = np.count_nonzero(mask[..., 1:, :] != mask[..., :-1, :]) + np.count_nonzero(mask[..., 1:] != mask[..., :-1])
+    return float(2 * np.count_nonzero(mask) / edges) if edges else float(max(mask.shape[-2:]))
+
+
+def _span(mask: np.ndarray, axis: int) -> slice:
+    used = np.flatnonzero(mask.any(tuple(other for other in range(mask.ndim) if other != axis)))
+    return slice(used[0], used[-1] + 1) if used.size else slice(0, 1)

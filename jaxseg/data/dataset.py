@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jaxseg.data.labels import Names
+from jaxseg.data.arrays import Arrays
+from jaxseg.data.labels import Names, label_shares
 from jaxseg.data.layouts import Globs
+from jaxseg.data.listing import some
 from jaxseg.data.partition import leaks, missing_classes, partition, unplaced
 from jaxseg.data.survey import Survey, survey
 from jaxseg.errors import refuse
 
 __all__ = ["Dataset", "Survey", "open_dataset", "survey", "with_split"]
+
+_WITHOUT_A_CASE = {
+    "train": "the model cannot learn it",
+    "val": "validation cannot tell whether it is being learnt",
+    "test": "there is no test score for finding it",
+}
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,7 @@ class Dataset(Survey):
 
 
 def open_dataset(
-    source: str,
+    source: str | Arrays,
     *,
     masks: bool,
     globs: Globs = Globs(),
@@ -28,6 +36,7 @@ def open_dataset(
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
     names: Names = (),
+    pixel_size: float | None = None,
     allow_leaks: bool = False,
     seed: int = 0,
 ) -> Dataset:
@@ -42,6 +51,7 @@ def open_dataset(
         classes=classes,
         patient_pattern=patient_pattern,
         ignore_label=ignore_label,
+        pixel_size=pixel_size,
         names=names,
     )
     supplied = any(record.split for record in found.records)
@@ -60,4 +70,15 @@ def with_split(found: Survey, *, seed: int = 0, allow_leaks: bool = False) -> Su
     records, notes = partition(records, found.digests, seed=seed, allow_leaks=allow_leaks)
     if leaked:
         notes.append("The split leaks, as allowed, so scores are optimistic.")
-    return replace(found, records=records, notes=found.notes + notes + missing_classes(records))
+    found = replace(found, records=records)
+    return replace(found, notes=found.notes + notes + missing_classes(records) + _missing_labels(found))
+
+
+def _missing_labels(found: Survey) -> list[str]:
+    notes = []
+    for part, consequence in _WITHOUT_A_CASE.items():
+        cases = [one for one, record in zip(found.summaries, found.records, strict=True) if record.split == part]
+        shares = label_shares(found.labels, cases) if found.labels and cases else []
+        if absent := [share.name for share in shares if not share.cases]:
+            notes.append(f"No {part} case shows label {some(absent, 8)}, so {consequence}.")
+    return notes

@@ -8,81 +8,68 @@ from functools import lru_cache
 import numpy as np
 
 from jaxseg.data.case import Case, Stack, is_grey
+from jaxseg.data.grid import Grid
 from jaxseg.data.intensity import Scaling
 from jaxseg.data.limits import require_within_limits
-from jaxseg.data.summary import CaseSummary, summarise
+from jaxseg.data.summary import CaseSummary
 from jaxseg.data.tiling import Tiling
 from jaxseg.errors import JaxsegError, refuse
-
-__all__ = ["CaseSummary", "Preprocessing", "as_float", "fit_preprocessing", "summarise"]
 
 _AIR_TO_BONE = Scaling("ct", -1000.0, 1000.0)
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """
+    """Where no `zoom` is given, a case is taken at the grid's likeliest scale.
+
     >>> wide = Case.from_array(np.full((2, 8), 255, np.uint8))
-    >>> Preprocessing(size=4).slices(wide)[0, :, 0, 0].tolist()
+    >>> Preprocessing(Grid.fixed(4)).slices(wide)[0, :, 0, 0].tolist()
     [0.0, 1.0, 0.0, 0.0]
     """
 
-    size: int
+    grid: Grid
     scalings: tuple[Scaling, ...] = (Scaling("8-bit"),)  # one for each channel
     colour: bool = False  # the channels are red, green and blue, so grey may stand in for them
-    spacing: float | None = None  # millimetres per pixel that slices are resampled to
-    patches: bool = False  # without a spacing: keep the case's own resolution instead of fitting `size`
     stack_depth: int = 0  # the most numbered pictures that may form one scan
 
     @property
     def channels(self) -> int:
         return len(self.scalings)
 
-    def tiling(self, case: Case) -> Tiling:
-        shape, spacing, name = case.geometry.shape[1:], case.geometry.spacing, case.record.name
-        if self.spacing and not spacing:
-            raise JaxsegError(
-                f"{name} has no pixel spacing, but the model works at {self.spacing:g} mm. "
-                "Give it as NIfTI, NRRD or DICOM, or train without a spacing."
-            )
-        pixel = spacing[1:] if spacing else (1.0, 1.0)
-        extent = [count * length for count, length in zip(shape, pixel, strict=True)]
-        target = self.spacing or (min(pixel) if self.patches else max(extent) / self.size)
-        height, width = (max(round(length / target), 1) for length in extent)
-        require_within_limits(f"{name}, once resampled,", 1, height, width)
-        return Tiling(shape, (height, width), self.size)
+    def tiling(self, case: Case, zoom: float | None = None) -> Tiling:
+        geometry, name = case.geometry, case.record.name
+        resized = self.grid.resized(geometry, zoom or self.grid.scales(geometry, name)[0].zoom)
+        require_within_limits(f"{name}, once resampled,", 1, *resized)
+        return Tiling(geometry.shape[1:], resized, self.grid.patch[1:])
 
     def check(self, case: Case) -> None:
         """Refuse a case that the model cannot take."""
         self._fitting_channels(case)
         self.tiling(case)
 
-    def planes(self, case: Case) -> Iterator[np.ndarray]:
-        """Each slice scaled, resized and padded. 8-bit slices stay uint8 until `as_float`."""
-        pixels, tiling = self._fitting_channels(case), self.tiling(case)
+    def scaled(self, case: Case, chosen: slice = slice(None)) -> Iterator[np.ndarray]:
+        """The `chosen` slices with the model's intensities and channels. 8-bit ones stay uint8 until `as_float`."""
+        pixels = self._fitting_channels(case)
         rules = _stack_rules(self.scalings, case.stack) if case.stack else _rules(self.scalings, pixels)
-        rules = rules[: pixels.shape[-1]]
-        if self.scalings[0].kind == "8-bit" and any(rule.kind == "relative" for rule in rules):
+        if self.scalings[0].kind == "8-bit" and rules[0].kind == "relative":
             logging.getLogger(__name__).warning(
                 "%s is deeper than the 8-bit images the model knows, so it is scaled by its own range.",
                 case.record.name,
             )
-        plain = pixels.dtype == np.uint8 and all(rule.kind == "8-bit" for rule in rules)
-        for plane in pixels:
-            if not plain:
-                plane = np.stack([rule(plane[..., index]) for index, rule in enumerate(rules)], axis=-1)
-            fitted = tiling.fit(plane)
-            yield fitted if fitted.shape[-1] == self.channels else fitted.repeat(self.channels, axis=-1)
+        plain = pixels.dtype == np.uint8 and all(rule.kind == "8-bit" for rule in self.scalings)
+        for plane in pixels[chosen]:
+            if plane.shape[-1] != self.channels:
+                plane = plane.repeat(self.channels, axis=-1)
+            yield plane if plain else np.stack([rule(plane[..., index]) for index, rule in enumerate(rules)], axis=-1)
 
-    def windows(self, case: Case) -> Iterator[np.ndarray]:
-        """What the model sees, float32 (size, size, C): each slice in turn, and its windows row by row."""
-        corners = self.tiling(case).corners
-        for plane in self.planes(case):
-            for top, left in corners:
-                yield as_float(plane[top : top + self.size, left : left + self.size])
+    def windows(self, case: Case, zoom: float | None = None) -> Iterator[np.ndarray]:
+        """What the model sees, float32 (h, w, C): each slice in turn, and its windows row by row."""
+        tiling = self.tiling(case, zoom)
+        for plane in self.scaled(case):
+            yield from map(as_float, tiling.cut(tiling.resize(plane)))
 
     def slices(self, case: Case) -> np.ndarray:
-        """All of a case's windows at once: (n, size, size, C)."""
+        """All of a case's windows at once: (n, h, w, C)."""
         return np.stack(list(self.windows(case)))
 
     def _fitting_channels(self, case: Case) -> np.ndarray:
@@ -102,7 +89,8 @@ class Preprocessing:
 
 
 def _rules(scalings: tuple[Scaling, ...], pixels: np.ndarray) -> list[Scaling]:
-    return [rule.for_values(channel) for rule, channel in zip(scalings, np.moveaxis(pixels, -1, 0), strict=False)]
+    """For each of the model's channels. Grey stands in for them all."""
+    return [rule.for_values(pixels[..., index % pixels.shape[-1]]) for index, rule in enumerate(scalings)]
 
 
 @lru_cache(8)  # each of a stack's slices asks
@@ -116,22 +104,25 @@ def as_float(plane: np.ndarray) -> np.ndarray:
 
 def fit_preprocessing(
     summaries: Sequence[CaseSummary],
+    grid: Grid,
     *,
-    size: int,
     window: tuple[float, float] | None = None,
-    spacing: float | None = None,
-    patches: bool = False,
-    per_scan: bool = False,
+    scaling: Scaling | None = None,
     stack_depth: int = 0,
 ) -> Preprocessing:
-    """Decide from the cases' kinds of pixel. `window` is (level, width), and `spacing` millimetres per pixel.
+    """Decide from the cases' kinds of pixel. `window` is (level, width), and `scaling` is for all channels but CT."""
+    widest = widest_case(summaries)
+    ct = [is_ct(summaries, channel) for channel in range(widest.channels)]
+    other = scaling or Scaling("8-bit" if all(summary.dtype == "uint8" for summary in summaries) else "relative")
+    fixed = _AIR_TO_BONE
+    if window:
+        fixed = Scaling("window", window[0] - window[1] / 2, window[0] + window[1] / 2)
+        other = other if any(ct) else fixed  # beside a CT channel, PET keeps its own scale
+    return Preprocessing(grid, tuple(fixed if found else other for found in ct), widest.colour, stack_depth)
 
-    `per_scan` scales every channel but CT by its scan's own brightness.
-    """
-    if window and not (np.isfinite(window).all() and window[1] > 0):
-        raise JaxsegError(f"The window is {window}. Give a level and a positive width, such as 40 400.")
-    if spacing is not None and not 0 < spacing < np.inf:
-        raise JaxsegError(f"The spacing is {spacing}. Give a positive number of millimetres.")
+
+def widest_case(summaries: Sequence[CaseSummary]) -> CaseSummary:
+    """One with all the channels. Cases that differ by more than grey among colour are refused."""
     widest = max(summaries, key=lambda summary: summary.channels)
     refuse(
         f"{summary.name} has {summary.channels} channel(s), but {widest.name} has {widest.channels}. "
@@ -139,22 +130,15 @@ def fit_preprocessing(
         for summary in summaries
         if summary.channels != widest.channels and not (widest.colour and summary.channels == 1)
     )
-    ct = [_is_ct(summaries, channel) for channel in range(widest.channels)]
-    other = Scaling(
-        "body" if per_scan else "8-bit" if all(summary.dtype == "uint8" for summary in summaries) else "relative"
-    )
-    fixed = _AIR_TO_BONE
-    if window:
-        fixed = Scaling("window", window[0] - window[1] / 2, window[0] + window[1] / 2)
-        other = other if any(ct) else fixed  # beside a CT channel, PET keeps its own scale
-    scalings = tuple(fixed if is_ct else other for is_ct in ct)
-    return Preprocessing(size, scalings, widest.colour, spacing, patches, stack_depth)
+    return widest
 
 
-def _is_ct(summaries: Sequence[CaseSummary], channel: int) -> bool:
-    votes = sum(
-        summary.dtype != "uint8"
-        and (summary.modality == "CT" if summary.modality else summary.hounsfield[channel % summary.channels])
-        for summary in summaries
-    )
-    return 2 * votes > len(summaries)
+def is_ct(summaries: Sequence[CaseSummary], channel: int) -> bool:
+    def votes(summary: CaseSummary) -> bool:
+        if summary.dtype == "uint8" or summary.modality not in (None, "CT"):
+            return False
+        # In nnU-Net's files "CT" names a way to normalise, which PET gets too. So it needs values below water's.
+        declared = summary.modality == "CT" and summary.channels == 1 and summary.low < 0
+        return declared or summary.hounsfield[channel % summary.channels]
+
+    return 2 * sum(map(votes, summaries)) > len(summaries)

@@ -17,12 +17,19 @@ __all__ = ["Scan", "list_scans", "natural_key", "read_case", "stem"]
 
 def read_case(record: Record) -> Case:
     """Read a case's channels and mask onto one grid, or refuse it by name."""
+    if record.held:
+        return record.held[0].read(record)
     first, *others = (_read_image(path, record.series) for path in record.images)
     pixels, spacing = first.pixels, first.spacing
     if first.grid:
         grid = canonical(first.grid)
         pixels, spacing = reorient(pixels, first.grid, grid), grid.spacing[::-1] if first.calibrated else None
-    case = Case(record, pixels, Geometry(pixels.shape[:3], spacing, first.grid), modality=first.modality)
+    case = Case(
+        record,
+        pixels,
+        Geometry(pixels.shape[:3], spacing, first.grid).with_pixel_size(record.pixel_size),
+        modality=first.modality,
+    )
     if others:
         channels = [aligned(*other, case) for other in zip(record.images[1:], others, strict=True)]
         case = replace(case, pixels=np.concatenate([pixels, *channels], axis=-1), modality=None)

@@ -35,6 +35,7 @@ class CaseSummary:
     palette: dict[int, int] | None = None
     lone_pieces: float | None = None  # the share of the mask's values that are one piece each, if it has many
     notes: tuple[str, ...] = ()
+    pixel_size: float | None = None  # as the user gave it
 
     @property
     def label_counts(self) -> dict[int, int]:
@@ -52,6 +53,7 @@ def summarise(case: Case) -> CaseSummary:
         name=case.record.name,
         shape=case.geometry.shape,
         spacing=case.geometry.spacing,
+        pixel_size=case.geometry.pixel_size,
         channels=pixels.shape[-1],
         colour=picture and pixels.shape[-1] == 3,
         dtype=pixels.dtype.name,

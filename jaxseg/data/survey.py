@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from jaxseg.data.arrays import Arrays
 from jaxseg.data.case import Record
 from jaxseg.data.groups import group_by_content, signature
 from jaxseg.data.labels import LabelScheme, Names, fit_labels, match_labels, parse_names
@@ -16,9 +17,10 @@ from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.layouts.visits import with_copies_joined
 from jaxseg.data.listing import Listing, by_cause, series_suffix, some
 from jaxseg.data.partition import GROUP_PREFIX, is_grouped, straddling
-from jaxseg.data.preprocessing import CaseSummary, fit_preprocessing, summarise
+from jaxseg.data.preprocessing import widest_case
 from jaxseg.data.read import read_case
 from jaxseg.data.sources import DEMO, list_source
+from jaxseg.data.summary import CaseSummary, summarise
 from jaxseg.errors import JaxsegError, unknown
 from jaxseg.runtime.resources import cores
 
@@ -65,13 +67,14 @@ class _Reading:
 
 
 def survey(
-    source: str,
+    source: str | Arrays,
     *,
     masks: bool | None,
     globs: Globs = Globs(),
     classes: Sequence[str] = (),
     patient_pattern: str | None = None,
     ignore_label: int | None = None,
+    pixel_size: float | None = None,
     labels: LabelScheme | None = None,
     names: Names = (),
 ) -> Survey:
@@ -80,13 +83,17 @@ def survey(
     `masks` requires masks (True), ignores them (False) or takes them if there are any (None). `labels`
     are a trained model's, in place of those the masks suggest. `names` are those of --names.
     """
-    listing = with_options(list_source(str(source), masks=masks, globs=globs), classes, patient_pattern)
+    listing = with_options(list_source(source, masks=masks, globs=globs), classes, patient_pattern, pixel_size)
     return replace(survey_listing(listing, ignore_label, labels, names), synthetic=source == DEMO)
 
 
-def with_options(listing: Listing, classes: Sequence[str], patient_pattern: str | None) -> Listing:
+def with_options(
+    listing: Listing, classes: Sequence[str], patient_pattern: str | None, pixel_size: float | None
+) -> Listing:
     """Only the cases of `classes`, if any are named, with their patients named by the pattern."""
     chosen = _chosen(listing, classes)
+    if pixel_size:
+        chosen = replace(chosen, records=[replace(record, pixel_size=pixel_size) for record in chosen.records])
     return name_by_pattern(chosen, patient_pattern) if patient_pattern else chosen
 
 
@@ -102,7 +109,7 @@ def survey_listing(
 
     label_notes: list[str] = []
     named = parse_names(listing.label_names) | parse_names(names)
-    if any(reading.record.masks for reading in readings):
+    if any(reading.mask_digest for reading in readings):
         with _collecting(problems):
             ignore = listing.ignore_label if ignore_label is None else ignore_label
             labels, label_notes = (
@@ -110,7 +117,7 @@ def survey_listing(
             )
     if summaries:
         with _collecting(problems):
-            fit_preprocessing(summaries, size=1)  # refuses channels that differ, in whichever part they lie
+            widest_case(summaries)  # refuses channels that differ, in whichever part they lie
 
     records, group_notes = _with_groups(readings)
     records, copy_notes = with_copies_joined(records)

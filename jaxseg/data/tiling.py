@@ -1,4 +1,4 @@
-"""How a slice meets a model's square input: resized without distortion, padded, and cut into windows."""
+"""How a slice meets a model's input: resized without distortion, padded, and cut into windows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,52 +17,44 @@ _BAND = 512  # rows brought back to full size at a time
 class Tiling:
     """A letterbox is the case of one window.
 
-    >>> Tiling(native=(60, 200), resized=(30, 100), size=64).corners
+    >>> Tiling(native=(60, 200), resized=(30, 100), window=(64, 64)).corners
     [(0, 0), (0, 36)]
     """
 
     native: tuple[int, ...]  # (H, W) of the case
     resized: tuple[int, ...]
-    size: int
+    window: tuple[int, ...]
 
     @property
     def padded(self) -> tuple[int, ...]:
-        return tuple(max(length, self.size) for length in self.resized)
+        return tuple(map(max, self.resized, self.window))
 
     @property
     def content(self) -> tuple[slice, ...]:
         """Where the resized slice lies in the padded one."""
-        margins = [max(self.size - length, 0) // 2 for length in self.resized]
+        margins = [(whole - length) // 2 for whole, length in zip(self.padded, self.resized, strict=True)]
         return tuple(slice(start, start + length) for start, length in zip(margins, self.resized, strict=True))
 
     @property
     def corners(self) -> list[tuple[int, ...]]:
         """The top left of each window, row by row."""
-        return list(product(*map(self._starts, self.padded)))
+        return list(product(*map(_starts, self.padded, self.window)))
 
-    def _starts(self, length: int) -> list[int]:
-        steps = ceil((length - self.size) / (self.size * (1 - OVERLAP)))
-        return [round(step * (length - self.size) / max(steps, 1)) for step in range(steps + 1)]
+    def resize(self, plane: np.ndarray, *, nearest: bool = False) -> np.ndarray:
+        """(H, W, C), uint8 or float32."""
+        return plane if self.resized == self.native else _resize(plane, self.resized, nearest=nearest)
 
-    def _weights(self, length: int) -> np.ndarray:
-        """(windows, size) along one axis, adding up to 1 wherever windows overlap."""
-        bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, self.size) / SIGMA) ** 2)
-        covered = np.add.outer(self._starts(length), range(self.size))
-        total = np.bincount(covered.ravel(), np.tile(bell, len(covered)))
-        return (bell / total[covered]).astype(np.float32)
-
-    def fit(self, plane: np.ndarray, *, fill: int = 0, nearest: bool = False) -> np.ndarray:
-        """Resize and pad (H, W, C), uint8 or float32."""
-        if self.resized != self.native:
-            plane = _resize(plane, self.resized, nearest=nearest)
-        if self.padded == self.resized:
-            return plane
-        padded = np.full((*self.padded, plane.shape[-1]), fill, plane.dtype)
-        padded[self.content] = plane
-        return padded
+    def cut(self, plane: np.ndarray) -> Iterator[np.ndarray]:
+        """The windows of a resized slice, padded with zeros."""
+        if self.padded != self.resized:
+            padded = np.zeros((*self.padded, plane.shape[-1]), plane.dtype)
+            padded[self.content] = plane
+            plane = padded
+        for corner in self.corners:
+            yield plane[tuple(slice(start, start + side) for start, side in zip(corner, self.window, strict=True))]
 
     def restore(self, windows: Iterator[np.ndarray]) -> Iterator[tuple[slice, np.ndarray]]:
-        """Take one slice's windows (size, size, K), and yield its own rows a band at a time."""
+        """Take one slice's windows (h, w, K), and yield its own rows a band at a time."""
         bands = self._blend(windows)
         if self.resized != self.native:
             whole, scale = np.concatenate(list(bands)), self.resized[0] / self.native[0]
@@ -75,21 +67,35 @@ class Tiling:
 
     def _blend(self, windows: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         """Finished rows without padding. Only one row of windows is held."""
-        if self.padded == (self.size, self.size):
+        if self.padded == self.window:
             yield np.asarray(next(windows)[self.content], np.float32)
             return
-        (tops, lefts), (downs, acrosses) = map(self._starts, self.padded), map(self._weights, self.padded)
+        tops, lefts = map(_starts, self.padded, self.window)
+        downs, acrosses = map(_weights, self.padded, self.window)
         rows, columns = self.content
         band = None
         for top, below, down in zip(tops, [*tops[1:], self.padded[0]], downs, strict=True):
             for left, across, window in zip(lefts, acrosses, windows, strict=False):
                 if band is None:
-                    band = np.zeros((self.size, self.padded[1], window.shape[-1]), np.float32)
-                band[:, left : left + self.size] += window * np.outer(down, across)[..., None]
+                    band = np.zeros((self.window[0], self.padded[1], window.shape[-1]), np.float32)
+                band[:, left : left + self.window[1]] += window * np.outer(down, across)[..., None]
             assert band is not None
             finished, unfinished = np.split(band, [below - top])
             yield finished[rows, columns]
             band = np.concatenate([unfinished, np.zeros_like(finished)])
+
+
+def _starts(length: int, window: int) -> list[int]:
+    steps = ceil((length - window) / (window * (1 - OVERLAP)))
+    return [round(step * (length - window) / max(steps, 1)) for step in range(steps + 1)]
+
+
+def _weights(length: int, window: int) -> np.ndarray:
+    """(windows, window) along one axis, adding up to 1 wherever windows overlap."""
+    bell = np.exp(-0.5 * (np.linspace(-0.5, 0.5, window) / SIGMA) ** 2)
+    covered = np.add.outer(_starts(length, window), range(window))
+    total = np.bincount(covered.ravel(), np.tile(bell, len(covered)))
+    return (bell / total[covered]).astype(np.float32)
 
 
 def _resize(

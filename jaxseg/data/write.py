@@ -44,7 +44,7 @@ def output_name(record: Record) -> Path:
 
 def write_mask(path: Path, classes: np.ndarray, case: Case, labels: LabelScheme) -> None:
     """Write classes (D, H, W) as the user's own values or colours."""
-    _write(path, labels.decode(classes).reshape(*classes.shape, -1), case)
+    write_pixels(path, labels.decode(classes).reshape(*classes.shape, -1), case)
 
 
 def map_name(path: Path, channels: int) -> Path:
@@ -56,13 +56,13 @@ def write_map(path: Path, values: np.ndarray, case: Case) -> Path:
     """Write floats (D, H, W, K), such as probabilities, and return the file's path. A PNG's 255 is 1."""
     path = map_name(path, values.shape[-1])
     if suffix(path) == ".png":
-        _write(path, np.rint(values.clip(0, 1) * 255).astype(np.uint8), case)
+        write_pixels(path, np.rint(values.clip(0, 1) * 255).astype(np.uint8), case)
     else:
-        _write(path, values.astype(np.float32, copy=False), case)
+        write_pixels(path, values.astype(np.float32, copy=False), case)
     return path
 
 
-def _write(path: Path, pixels: np.ndarray, case: Case) -> None:
+def write_pixels(path: Path, pixels: np.ndarray, case: Case) -> None:
     if suffix(path) not in _WRITABLE:
         raise JaxsegError(f"{path} is in no format that can be written. Use {', '.join(_WRITABLE)}.")
     kind, grid = FORMATS[suffix(path)], case.geometry.grid

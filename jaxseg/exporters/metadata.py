@@ -1,5 +1,6 @@
 """All that surrounds an exported network, as data and in words: enough to repeat `predict` without jaxseg."""
 
+import json
 from dataclasses import asdict
 from typing import Any
 
@@ -7,13 +8,15 @@ import jax
 import numpy as np
 
 import jaxseg
-from jaxseg.data.components import POWER, RIVAL
-from jaxseg.data.intensity import BODY, Scaling
+from jaxseg.data.grid import Grid
+from jaxseg.data.intensity import BODY, TISSUE_CUT, TISSUE_ROUNDS, Scaling
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.tiling import OVERLAP, SIGMA
-from jaxseg.tasks import Classification, Segmentation, Task
+from jaxseg.inference.clean_up import POWER, RIVAL
+from jaxseg.inference.predictor import Predictor
+from jaxseg.inference.segmentation import SegmentationPredictor
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _BILINEAR = "Pillow's BILINEAR, a channel at a time"
 _LINEAR = "(value - low) / (high - low), clipped to {clip}"
 _FIXED = f"{_LINEAR}, with low = {{low:g}} and high = {{high:g}}."
@@ -21,11 +24,18 @@ _OWN = (
     f"values become {_LINEAR}. low is the 0.5th percentile (NumPy's method 'lower') of the scan's sample. {{high}} If "
     "no value of the sample is above low, high is the scan's maximum; if that is not either, low + max(1, |low|)."
 )
+_TISSUE = (
+    f"high is low + m / {BODY}. m starts as the mean of the sample's values above low, each less low, and is "
+    f"{TISSUE_ROUNDS} times replaced by the mean of those above {TISSUE_CUT} m. Sample the smallest box of the scan "
+    "outside which every value is that of its first corner."
+)
 _SCALINGS = {
     "8-bit": "8-bit values are divided by 255. If every channel is 8-bit, resize and pad them as uint8 first.",
     "ct": f"Hounsfield units become {_FIXED}",
     "window": f"values become {_FIXED}",
     "relative": _OWN.replace("{high}", "high is the 99.5th percentile of the sample's values above low."),
+    "tissue": _OWN.replace("{high}", f"If low is above 0, it becomes 0. {_TISSUE}"),
+    "offset": _OWN.replace("{high}", _TISSUE),
     "body": _OWN.replace(
         "{high}", f"high is low + (m - low) / {BODY}, where m is the mean of the sample's values above its mean."
     ),
@@ -35,25 +45,32 @@ _CLEAN_UP = (
     f"round(20 * clip(log(p / (1 - p)), 0, 12)) ** {POWER}. A piece whose pixels weigh less than {RIVAL} times those "
     "of its class's heaviest piece becomes class 0."
 )
+_SPARED = (
+    "But a piece stays if the round(20 * ...) of one of its pixels reaches its class's spared certainty, and it either "
+    "touches the scan's edge or has the spared size. That counts resized pixels, and for a volume of known spacing "
+    "is multiplied by the distance between its slices over the grid's."
+)
 
 
-def statement(task: Task) -> dict[str, Any]:
+def describe_export(predictor: Predictor) -> dict[str, Any]:
     """Strict JSON. "steps" says in words what to do with the other entries."""
-    prepared = task.preprocessing
-    image = jax.ShapeDtypeStruct((1, prepared.size, prepared.size, prepared.channels), np.float32)
-    result = jax.eval_shape(task.apply, task.variables, image)
-    output = "reconstructions" if task.architecture.entry.task == "reconstruction" else "probabilities"
+    prepared = predictor.preprocessing
+    image = jax.ShapeDtypeStruct((1, *prepared.grid.input_shape, prepared.channels), np.float32)
+    result = jax.eval_shape(predictor.apply, predictor.variables, image)
+    output = "reconstructions" if predictor.spec.task == "reconstruction" else "probabilities"
     scalings = [_scaling(rule) for rule in prepared.scalings]
-    meaning, after = _meaning(task)
+    meaning, after = _meaning(predictor)
     return {
         "format_version": FORMAT_VERSION,
         "jaxseg": jaxseg.__version__,
-        "model": task.architecture.name,
-        "task": task.architecture.entry.task,
-        "members": task.members,
+        "model": predictor.spec.name,
+        "task": predictor.spec.task,
+        "members": predictor.members,
         "input": {"name": "images", "dtype": "float32", "layout": "NHWC", "shape": ["batch", *image.shape[1:]]},
         "output": {"name": output, "dtype": "float32", "shape": ["batch", *result.shape[1:]]},
-        "preprocessing": asdict(prepared) | {"scalings": scalings, "windows": {"overlap": OVERLAP, "sigma": SIGMA}},
+        "preprocessing": asdict(prepared)
+        | _resizing(prepared.grid)
+        | {"scalings": scalings, "windows": {"overlap": OVERLAP, "sigma": SIGMA}},
         **meaning,
         "steps": [
             *_reading(prepared),
@@ -99,14 +116,32 @@ def _scans(prepared: Preprocessing) -> list[str]:
         "A scan's sample, for each channel, is every ceil(depth / 32)-th slice, and of those every "
         "ceil(sqrt(their pixels / 200000))-th row and column."
     )
-    sampled = any(rule.kind in ("relative", "body") for rule in prepared.scalings)
+    sampled = any(rule.kind in ("relative", "tissue", "offset", "body") for rule in prepared.scalings)
     return [stacks if prepared.stack_depth else "A scan is a volume or a lone picture.", *[sample] * sampled]
 
 
+def _resizing(grid: Grid) -> dict[str, Any]:
+    spacing = grid.spacing[-1] if grid.spacing and grid.basis == "spacing" else None
+    return {"size": grid.patch[-1], "spacing": spacing, "patches": grid.basis == "pixel"}
+
+
+def _has_windows(grid: Grid) -> bool:
+    return grid.adaptive or grid.basis != "field"
+
+
 def _fitting(prepared: Preprocessing) -> list[str]:
-    size, pixel = prepared.size, f"the longer side's extent / {prepared.size}"
-    if prepared.spacing or prepared.patches:
-        pixel = f"{prepared.spacing} mm" if prepared.spacing else "the smaller of the two pixel spacings"
+    grid, size = prepared.grid, prepared.grid.patch[-1]
+    by_field, by_pixel = (
+        f"the longer side's extent / {grid.field}",
+        f"the smaller of the two pixel spacings / {grid.zoom}",
+    )
+    pixel = {"field": by_field, "pixel": by_pixel, "spacing": f"{_resizing(grid)['spacing']} mm"}[grid.basis]
+    if grid.adaptive:
+        unsure = "Without a true spacing" if grid.basis == "spacing" else "For a scan of an unusual size"
+        pixel += (
+            f". {unsure}, it is {by_pixel} for a crop at the training scans' pixel size, or {by_field} for their field "
+            "of view at another resolution"
+        )
     steps = [
         f"Resize each side to max(1, round(extent / pixel)) with {_BILINEAR}, where extent is the side's pixels "
         f"times their spacing (1 if unknown), and pixel is {pixel}. Halves round to even.",
@@ -116,46 +151,48 @@ def _fitting(prepared: Preprocessing) -> list[str]:
         f"Cut windows of {size} x {size}. A side has n + 1 of them, n = ceil((length - {size}) / "
         f"{size * (1 - OVERLAP):g}), and window i starts at round(i * (length - {size}) / max(n, 1))."
     )
-    return [*steps, windows] if prepared.spacing or prepared.patches else steps
+    return [*steps, windows] if _has_windows(prepared.grid) else steps
 
 
 def _restoring(prepared: Preprocessing) -> list[str]:
     blend = (
         "Where windows overlap, take the mean of their outputs weighted by the outer product of "
-        f"exp(-0.5 * (linspace(-0.5, 0.5, {prepared.size}) / {SIGMA}) ** 2) with itself."
+        f"exp(-0.5 * (linspace(-0.5, 0.5, {prepared.grid.patch[-1]}) / {SIGMA}) ** 2) with itself."
     )
     restore = f"Crop the padding, and resize the float32 outputs to the slice's own shape with {_BILINEAR}."
-    return [blend, restore] if prepared.spacing or prepared.patches else [restore]
+    return [blend, restore] if _has_windows(prepared.grid) else [restore]
 
 
-def _meaning(task: Task) -> tuple[dict[str, Any], list[str]]:
+def _meaning(predictor: Predictor) -> tuple[dict[str, Any], list[str]]:
     """The entries and the steps that turn the network's outputs into the task's answer."""
-    if isinstance(task, Segmentation):
-        values = task.labels.decode(np.arange(task.labels.count)).tolist()
-        labels = [{"name": name, "value": value} for name, value in zip(task.labels.names, values, strict=True)]
+    if isinstance(predictor, SegmentationPredictor):
+        values = predictor.labels.decode(np.arange(predictor.labels.count)).tolist()
+        labels = [{"name": name, "value": value} for name, value in zip(predictor.labels.names, values, strict=True)]
         listed = ", ".join(f"{index} as {value}" for index, value in enumerate(values))
-        steps = [*_restoring(task.preprocessing), *_deciding(task), f"In the mask, write class {listed}."]
-        return {"labels": labels, "decision": asdict(task.decision)}, steps
-    if isinstance(task, Classification):
-        step = f"Average a case's outputs. They are the probabilities of {', '.join(task.class_names)}, in that order."
-        return {"class_names": list(task.class_names)}, [step]
-    size = task.preprocessing.size
+        steps = [*_restoring(predictor.preprocessing), *_deciding(predictor), f"In the mask, write class {listed}."]
+        return {"labels": labels, "decision": json.loads(json.dumps(asdict(predictor.postprocessing)))}, steps
+    if predictor.class_names:
+        names = ", ".join(predictor.class_names)
+        step = f"Average a case's outputs. They are the probabilities of {names}, in that order."
+        return {"class_names": list(predictor.class_names)}, [step]
+    size = predictor.spec.size
     step = (
         f"The outputs are images in [0, 1]. Resize them bilinearly to {size} x {size}; for grey, average the channels."
     )
-    return {}, [step, *_restoring(task.preprocessing)]
+    return {}, [step, *_restoring(predictor.preprocessing)]
 
 
-def _deciding(task: Segmentation) -> list[str]:
+def _deciding(predictor: SegmentationPredictor) -> list[str]:
     """How probabilities become classes."""
-    decision, threshold = task.decision, task.decision.threshold
+    decision, threshold = predictor.postprocessing, predictor.postprocessing.threshold
     rule = f"A pixel is of class 1 where its probability is above {threshold:g}, and otherwise of class 0."
-    if task.architecture.outputs > 1:
+    if predictor.labels.outputs > 1:
         odds = "" if threshold == 0.5 else f", once the first is multiplied by {threshold:g} / {1 - threshold:g}"
         rule = f"A pixel's class is the index of its largest probability{odds}."
     return [
         rule,
-        *decision.describe(task.labels),
+        *decision.describe(predictor.labels),
         *["The network averages the mirror images itself."] * bool(decision.flips),
         *[_CLEAN_UP] * bool(decision.largest),
+        *[_SPARED] * bool(decision.spared),
     ]

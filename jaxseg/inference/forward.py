@@ -1,5 +1,6 @@
 """Running a network for inference, on all cores."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from jaxseg.runtime.xla import compiled
 
 # The most images and pixels in a chunk. More images share the cost of reading the weights.
 _ON_CPU, _ON_ACCELERATOR = (8, 450_000), (16, 2**21)
-_MOST_THREADS = 8
+_MOST_THREADS, _MOST_OUTPUT_BYTES = 8, 2**27
 _REMEDY = "Free the device of other programs, set JAX_PLATFORMS=cpu, or train with a lower --size and --patches."
 
 
@@ -36,6 +37,12 @@ class Forward:
         """Enough images to keep the device busy."""
         return self._chunk * self._threads * (4 if accelerator.present() else 1)
 
+    def batch_size_for(self, shape: tuple[int, ...], channels: int) -> int:
+        """The same, or fewer where a network has so many outputs that a batch of them would fill the memory."""
+        image = jax.ShapeDtypeStruct((1, *shape, channels), np.float32)
+        output_bytes = 4 * self._function.trace(self._variables, image).out_info.size
+        return max(min(self.batch_size, _MOST_OUTPUT_BYTES // output_bytes), 1)
+
     @accelerator.explaining_memory(_REMEDY)
     def __call__(self, images: np.ndarray) -> np.ndarray:
         count, shape = len(images), self._chunk_shape(*images.shape)
@@ -47,10 +54,10 @@ class Forward:
             outputs = pool.map(lambda chunk: np.asarray(self._programs[shape](self._variables, chunk)), chunks)
             return np.concatenate(list(outputs))[:count]
 
-    def _chunk_shape(self, count: int, height: int, width: int, channels: int) -> tuple[int, ...]:
+    def _chunk_shape(self, count: int, *image: int) -> tuple[int, ...]:
         """A power of two images: few enough to give each core some, unless more are already compiled."""
         share = count if accelerator.present() else -(-count // self._threads)
-        most = max(min(self._chunk, self._pixels // (height * width)), 1).bit_length() - 1
-        shapes = [(1 << power, height, width, channels) for power in range(most + 1)]
+        most = max(min(self._chunk, self._pixels // math.prod(image[:-1])), 1).bit_length() - 1
+        shapes = [(1 << power, *image) for power in range(most + 1)]
         enough = shapes[min((share - 1).bit_length(), most) :]
         return next((shape for shape in enough if shape in self._programs), enough[0])

@@ -42,7 +42,7 @@ class Model(nn.Module):
 
     @property
     def encoders_frozen(self) -> bool:
-        return all(encoder.frozen == len(encoder.strides) for encoder in self.encoders.values())
+        return {encoder.frozen == len(encoder.strides) for encoder in self.encoders.values()} == {True}
 
     @nn.nowrap
     def partition(self, variables: Variables) -> tuple[Variables, Variables]:

@@ -1,121 +1,161 @@
-"""The one table of named models: what each is made of, and how it trains by default."""
+"""The named models: presets of a `ModelSpec`, each with its first weights and the name of its recipe."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
 
-from jaxseg.decoders import ClassHead, LateralDecoder, LightDecoder, ReconstructionHead, UNetDecoder
-from jaxseg.encoders import ENCODERS, MCO, Encoder, Plain, ResNet
+from jaxseg.decoders import DECODERS
+from jaxseg.encoders import ENCODERS, Encoder
 from jaxseg.errors import JaxsegError, unknown
+from jaxseg.models.base import Model
+from jaxseg.models.spec import PAPER_ENCODERS, Component, Frozen, ModelSpec
 from jaxseg.pretrained import SOURCES
 
-TaskName = Literal["segmentation", "reconstruction", "classification"]
 DEFAULT = "unet_light"
+Recipe = Literal["planned", "paper_a", "paper_b", "baseline", "probe"]
+
+_DSC_HEAD, _CLASS_HEAD = Component("image", {"hidden": [120, 500, 500]}), Component("classes")
 
 
 @dataclass(frozen=True)
-class Part:
-    """One encoder of a model."""
+class Preset:
+    spec: ModelSpec
+    recipe: Recipe
+    pretrained: bool = True  # whether it starts from ImageNet weights, if its encoder has any
+    fixed_input: bool = True  # whether every scan is resized to the input, as the papers do
 
-    name: str
-    make: Callable[..., Encoder]
-    scale: float = 1.0  # of the model's input size
-
-
-@dataclass(frozen=True)
-class Entry:
-    task: TaskName
-    parts: tuple[Part, ...]
-    top: Callable[..., nn.Module]  # the decoder or head
-    recipe: Mapping[str, Any] = field(repr=False)  # defaults of `jaxseg.Config`
-    channels: int = 3
-    planned: bool = False  # whether the data and the time allowed overrule the recipe's size and frozen stages
+    @property
+    def weights(self) -> str:
+        return "imagenet" if self.pretrained and any(part.name in SOURCES for part in self.spec.encoders) else "none"
 
 
-_PAPER_A = {
-    "size": 256,
-    "epochs": 100,
-    "batch_size": 4,
-    "learning_rate": 1e-4,
-    "beta2": 0.999,
-    "weights": "none",
-    "frozen": 0,
-}
-_PAPER_B = _PAPER_A | {"size": 100, "epochs": 20, "batch_size": 2}
-_PROBE = _PAPER_B | {"size": 224, "batch_size": 16, "weights": "imagenet", "frozen": "all"}
-_LIGHT = {
-    "size": 128,
-    "minutes": 5.0,
-    "batch_size": 8,
-    "learning_rate": 5e-3,
-    "beta2": 0.97,
-    "weights": "imagenet",
-    "frozen": 0,
-    "warmup": 50,
-    "decay": 0.5,
-    "loss": ("cross_entropy", "dice", "image_dice"),
-    "augment": 1.0,
-    "foreground": 0.7,
-    "per_scan": True,
-    "tune": ("flips", "threshold", "largest"),
-}
-_DSC_HEAD = partial(ReconstructionHead, (120, 500, 500))
+def preset(name: str | None, encoder: str | None = None, decoder: str | None = None) -> Preset:
+    """A named model, with another `encoder` or `decoder` if one is given."""
+    presets, name = catalogue(), name or DEFAULT
+    if name not in presets:
+        raise unknown("model", name, presets)
+    named = presets[name]
+    if not (encoder or decoder):
+        return named
+    if named.spec.task != "segmentation":
+        raise JaxsegError(f"--encoder and --decoder are for segmentation, and {name} takes whole images.")
+    for kind, part, table in (("encoder", encoder, ENCODERS), ("decoder", decoder, DECODERS)):
+        if part and part not in table:
+            raise unknown(kind, part, table)
+    spec = replace(named.spec, decoder=Component(decoder)) if decoder else named.spec
+    spec = replace(spec, encoders=(Component(encoder),)) if encoder else spec
+    return replace(named, spec=spec, fixed_input=False)
+
+
+def catalogue() -> dict[str, Preset]:
+    alone = {name: (Component(name),) for name in ENCODERS}
+    dsc, dic = (Component("mco"), *alone["vgg19"]), (Component("mco", scale=150 / 200), *alone["vgg19"])
+    short_resnet = (Component("resnet18", {"blocks": [2, 2, 2]}),)
+
+    def segmenter(name: str, encoders: tuple[Component, ...], decoder: Component, **settings: Any) -> ModelSpec:
+        return ModelSpec(name, "segmentation", encoders, decoder, **settings)
+
+    def plain_unet(name: str, convs: int, blocks: int, width: int = 16, original: bool = False) -> Preset:
+        down = Component("plain", {"widths": [width << level for level in range(blocks + 1)], "convs": convs})
+        up = Component("unet", {"width": width, "convs": convs, "norm": False, "original": original})
+        return Preset(segmenter(name, (down,), up, channels=1), "paper_a")
+
+    def autoencoder(name: str, encoders: tuple[Component, ...], head: Component, size: int, recipe: Recipe) -> Preset:
+        return Preset(ModelSpec(name, "reconstruction", encoders, head, size=size), recipe, pretrained=False)
+
+    def classifier(name: str, encoders: tuple[Component, ...], size: int) -> Preset:
+        frozen: Frozen = "all" if encoders[-1].name in SOURCES else 0
+        return Preset(ModelSpec(name, "classification", encoders, _CLASS_HEAD, 2, size=size, frozen=frozen), "probe")
+
+    presets = [
+        Preset(segmenter(DEFAULT, short_resnet, Component("light"), size=128), "planned", fixed_input=False),
+        *(
+            Preset(segmenter(f"unet_{name}", encoders, Component("unet")), "paper_a", fixed_input=False)
+            for name, encoders in alone.items()
+        ),
+        Preset(segmenter("unet_vgg16", alone["vgg16"], Component("lateral"), frozen="all"), "paper_a"),
+        *(plain_unet(f"unet_{convs}x{blocks}", convs, blocks) for convs in (1, 2) for blocks in (4, 5)),
+        plain_unet("unet_original", 2, 4, width=64, original=True),
+        autoencoder("dsc", dsc, _DSC_HEAD, 100, "paper_b"),
+        autoencoder("dic", dic, Component("image", {"hidden": [500, 500]}), 200, "paper_b"),
+        *(autoencoder(f"ae_{name}", encoders, _DSC_HEAD, 100, "baseline") for name, encoders in alone.items()),
+        classifier("clf_dsc", dsc, 100),
+        classifier("clf_dic", dic, 200),
+        *(classifier(f"clf_{name}", encoders, 224) for name, encoders in alone.items()),
+    ]
+    return {one.spec.name: one for one in presets}
+
+
+def adapted(
+    spec: ModelSpec,
+    *,
+    classes: int = 2,
+    channels: int | None = None,
+    size: int | None = None,
+    frozen: Frozen | None = None,
+) -> ModelSpec:
+    """A preset with some of its defaults replaced."""
+    if spec.task != "reconstruction" and classes < 2:
+        raise JaxsegError(f"{spec.name} needs at least 2 classes, not {classes}.")
+    return replace(
+        spec,
+        outputs=1 if (spec.task, classes) == ("segmentation", 2) else classes,
+        # Networks made for RGB see grey repeated, and so keep their published shapes and weights.
+        channels=channels if channels and channels > 1 else spec.channels,
+        size=size or spec.size,
+        frozen=spec.frozen if frozen is None else frozen,
+    )
+
+
+def model_spec(name: str, *, encoder: str | None = None, decoder: str | None = None, **settings: Any) -> ModelSpec:
+    """See `create_model`."""
+    return adapted(preset(name, encoder, decoder).spec, **settings)
+
+
+def create_model(name: str = DEFAULT, *, dtype: DTypeLike = jnp.float32, **settings: Any) -> Model:
+    """A named model as a Flax module, without variables. `init_model` gives both.
+
+    Args:
+        name: one of `list_models()`.
+        dtype: of the computation. Parameters are float32.
+        **settings: `classes` (background included; two give one logit), `channels`, `frozen` (leading
+            encoder stages, or "all"), another `encoder` or `decoder` by name and, for the dense heads, `size`.
+
+    >>> import jax
+    >>> model = create_model("unet_resnet18", classes=3)
+    >>> jax.eval_shape(model.init_with_output, jax.random.key(0), jnp.ones((1, 50, 70, 3)))[0].shape
+    (1, 50, 70, 3)
+    """
+    return model_spec(name, **settings).build(dtype)
+
+
+def list_models() -> list[dict[str, Any]]:
+    """The name, task, parameters and trainable parameters of every model at its defaults."""
+    return [{"name": name, "task": named.spec.task, **named.spec.counts()} for name, named in catalogue().items()]
 
 
 def register_encoder(name: str, encoder: Callable[..., Encoder]) -> None:
-    """Add `unet_NAME`, `ae_NAME` and `clf_NAME`, made with `encoder(dtype=..., frozen=...)`.
+    """Allow `encoder=name`, and add `unet_NAME`, `ae_NAME` and `clf_NAME`. It is made as `encoder(dtype=, frozen=)`.
 
     Register it again before loading such a run: a model file names its encoder and holds no code.
     """
-    if ENCODERS.get(name, encoder) is not encoder or (name not in ENCODERS and f"unet_{name}" in catalogue()):
-        raise JaxsegError(f"The encoder name {name!r} is taken. Choose another.")
-    ENCODERS[name] = encoder
+    taken = name in PAPER_ENCODERS or (name not in ENCODERS and f"unet_{name}" in catalogue())
+    _register("encoder", ENCODERS, name, encoder, taken)
 
 
-def entry(name: str | None) -> Entry:
-    entries, name = catalogue(), name or DEFAULT
-    if name not in entries:
-        raise unknown("model", name, entries)
-    return entries[name]
+def register_decoder(name: str, decoder: Callable[..., nn.Module]) -> None:
+    """Allow `decoder=name`. It is made as `decoder(outputs=, dtype=)`, and called as `Segmenter` describes."""
+    _register("decoder", DECODERS, name, decoder, taken=False)
 
 
-def catalogue() -> dict[str, Entry]:
-    parts = {name: (Part(name, make),) for name, make in ENCODERS.items()}
-    dsc = (Part("mco", MCO), *parts["vgg19"])
-    dic = (Part("mco", MCO, scale=150 / 200), *parts["vgg19"])
+def _register(kind: str, table: dict[str, Any], name: str, part: Callable[..., Any], taken: bool) -> None:
+    def origin(made: Any) -> Any:  # a notebook cell that is run again defines its class anew
+        return (made.__module__, made.__qualname__) if isinstance(made, type) else made
 
-    short_resnet = Part("resnet18", partial(ResNet, blocks=(2, 2, 2)))
-
-    def start(name: str) -> dict[str, Any]:
-        return {"weights": "imagenet"} if name in SOURCES else {"weights": "none", "frozen": 0}
-
-    return {
-        DEFAULT: Entry("segmentation", (short_resnet,), LightDecoder, _LIGHT, planned=True),
-        **{f"unet_{name}": Entry("segmentation", parts[name], UNetDecoder, _PAPER_A | start(name)) for name in parts},
-        "unet_vgg16": Entry(
-            "segmentation",
-            parts["vgg16"],
-            LateralDecoder,
-            _PAPER_A | {"weights": "imagenet", "frozen": "all"},
-        ),
-        **{f"unet_{convs}x{blocks}": _plain_unet(convs, blocks) for convs in (1, 2) for blocks in (4, 5)},
-        "unet_original": _plain_unet(2, 4, width=64, original=True),
-        "dsc": Entry("reconstruction", dsc, _DSC_HEAD, _PAPER_B),
-        "dic": Entry("reconstruction", dic, partial(ReconstructionHead, (500, 500)), _PAPER_B | {"size": 200}),
-        **{
-            f"ae_{name}": Entry("reconstruction", parts[name], _DSC_HEAD, _PAPER_B | {"learning_rate": 1e-5})
-            for name in parts
-        },
-        "clf_dsc": Entry("classification", dsc, ClassHead, _PROBE | {"size": 100}),
-        "clf_dic": Entry("classification", dic, ClassHead, _PROBE | {"size": 200}),
-        **{f"clf_{name}": Entry("classification", parts[name], ClassHead, _PROBE | start(name)) for name in parts},
-    }
-
-
-def _plain_unet(convs: int, blocks: int, width: int = 16, original: bool = False) -> Entry:
-    down = Part("plain", partial(Plain, tuple(width << level for level in range(blocks + 1)), convs))
-    up = partial(UNetDecoder, width=width, convs=convs, norm=False, original=original)
-    return Entry("segmentation", (down,), up, _PAPER_A, channels=1)
+    if taken or origin(table.get(name, part)) != origin(part):
+        raise JaxsegError(f"The {kind} name {name!r} is taken. Choose another.")
+    table[name] = part

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -11,13 +12,14 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jax.typing import DTypeLike
 
 from jaxseg.errors import JaxsegError
-from jaxseg.models.architecture import Architecture
 from jaxseg.models.base import Model, Variables, merge
+from jaxseg.models.catalogue import DEFAULT, model_spec, preset
+from jaxseg.models.spec import ModelSpec
 from jaxseg.pretrained import SOURCES, load_encoder
 
 
 def init_model(
-    name: str,
+    name: str = DEFAULT,
     *,
     weights: str | Path | None = None,
     seed: int = 0,
@@ -30,53 +32,53 @@ def init_model(
         weights: the encoder's: "imagenet", "none" or a file. By default, the model's recipe decides.
         **settings: as for `create_model`.
     """
-    architecture = Architecture.of(name, **settings)
-    architecture, given = with_pretrained(architecture, weights or architecture.entry.recipe["weights"])
-    return architecture.build(dtype), complete(architecture, given, seed)
+    spec = model_spec(name, **settings)
+    spec, given = with_pretrained(spec, weights or replace(preset(name), spec=spec).weights)
+    return spec.build(dtype), complete(spec, given, seed)
 
 
-def with_pretrained(architecture: Architecture, weights: str | Path) -> tuple[Architecture, Variables]:
-    """The pretrained encoder's variables, and the architecture with the input scaling that they expect."""
+def with_pretrained(spec: ModelSpec, weights: str | Path) -> tuple[ModelSpec, Variables]:
+    """The pretrained encoder's variables, and the spec with the input scaling that they expect."""
     if weights == "none":
-        return architecture, {}
-    for part, scope in zip(architecture.entry.parts, architecture.build().encoders, strict=True):
+        return spec, {}
+    for part, scope in zip(spec.encoders, spec.build().encoders, strict=True):
         if part.name in SOURCES:
-            variables, normalisation = load_encoder(part.name, weights, channels=architecture.channels)
-            stages = {f"stage{index + 1}" for index in range(len(part.make().strides))}
+            variables, normalisation = load_encoder(part.name, weights, channels=spec.channels)
+            stages = {f"stage{index + 1}" for index in range(len(part.encoder().strides))}
             given = {
                 collection: {scope: {stage: tree[stage] for stage in stages & tree.keys()}}
                 for collection, tree in variables.items()
                 if tree
             }
-            return replace(architecture, normalisations={part.name: normalisation}), given
-    raise JaxsegError(f"{architecture.name} has no pretrained encoder. Use --weights none, or an earlier run.")
+            return replace(spec, normalisations={part.name: normalisation}), given
+    raise JaxsegError(f"{spec.name} has no pretrained encoder. Use --weights none, or an earlier run.")
 
 
 def with_earlier(
-    architecture: Architecture, earlier: Architecture, variables: Variables, *, same_classes: bool
-) -> tuple[Architecture, Variables]:
+    spec: ModelSpec, earlier: ModelSpec, variables: Variables, *, same_classes: bool
+) -> tuple[ModelSpec, Variables]:
     """What an earlier run can hand on: its encoders, and all the rest if it is this model for these classes."""
-    if _encoders(earlier) != _encoders(architecture):
+    if _encoders(earlier) != _encoders(spec):
         raise JaxsegError(
             f"The weights are of {earlier.name} with {earlier.channels} channel(s), whose encoders are not those "
-            f"of {architecture.name} with {architecture.channels}. Start from a run with the same encoders."
+            f"of {spec.name} with {spec.channels}. Start from a run with the same encoders."
         )
-    scopes = dict(zip(earlier.build().encoders, architecture.build().encoders, strict=True))
+    scopes = dict(zip(earlier.build().encoders, spec.build().encoders, strict=True))
     flat = flatten_dict(variables)
     given = unflatten_dict(
         {(path[0], scopes[path[1]], *path[2:]): value for path, value in flat.items() if path[1] in scopes}
     )
-    fits = earlier.size == architecture.size or architecture.entry.task != "reconstruction"
-    whole = earlier.name == architecture.name and same_classes and fits
-    return replace(architecture, normalisations=earlier.normalisations), variables if whole else given
+    fits = earlier.size == spec.size or spec.task != "reconstruction"
+    whole = (earlier.decoder, earlier.outputs) == (spec.decoder, spec.outputs) and same_classes and fits
+    return replace(spec, normalisations=earlier.normalisations), variables if whole else given
 
 
-def complete(architecture: Architecture, given: Variables, seed: int) -> Variables:
+def complete(spec: ModelSpec, given: Variables, seed: int, own: nn.Module | None = None) -> Variables:
     """`given`, with everything it lacks drawn at random."""
-    model, known = architecture.build(), flatten_dict(given)
+    model, known = spec.build(own=own), flatten_dict(given)
 
     def draw(key: jax.Array) -> Variables:
-        flat = flatten_dict(model.init(key, jnp.asarray(architecture.blank)))
+        flat = flatten_dict(model.init(key, jnp.zeros(spec.input_shape)))
         return unflatten_dict({path: value for path, value in flat.items() if path not in known})
 
     # Step by step, each shape's sampler compiles once. One program for them all takes minutes on a deep net.
@@ -87,5 +89,5 @@ def complete(architecture: Architecture, given: Variables, seed: int) -> Variabl
     return merge(jax.tree.unflatten(jax.tree.structure(shapes), drawn), given)
 
 
-def _encoders(architecture: Architecture) -> tuple[int, list[Any]]:
-    return architecture.channels, [part.make() for part in architecture.entry.parts]
+def _encoders(spec: ModelSpec) -> tuple[int, list[Any]]:
+    return spec.channels, [part.encoder() for part in spec.encoders]

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from jaxseg.data.listing import some
 from jaxseg.reporting.page import format_cell
 
 Item = TypeVar("Item")
@@ -20,6 +21,19 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 def say(*lines: str) -> None:
     for line in lines:
         console.print(line)
+
+
+class Remarks:
+    """Gathers what is remarked of scans, so that each remark is said once."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, dict[str, None]] = {}
+
+    def __call__(self, name: str, remark: str) -> None:
+        self._names.setdefault(remark, {})[name] = None
+
+    def lines(self) -> list[str]:
+        return [f"{some(list(names))}: {remark}" for remark, names in self._names.items()]
 
 
 @contextmanager

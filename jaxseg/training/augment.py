@@ -1,6 +1,7 @@
 """Random changes to an image and its mask, as pure functions that run inside the compiled step."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import partial
 
 import jax
@@ -10,7 +11,7 @@ from jax import Array
 from jaxseg.data.intensity import BODY
 from jaxseg.data.labels import IGNORE
 
-_CENTRED_SHARE = 0.7  # of windows, those that lie on a labelled pixel if the image has one
+_DEEPEST_CUT = 0.45  # of the window, from each side
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Augmentation:
         zoom, stretch, gain, gamma: the largest logarithm of each factor. The last two differ by channel.
         shift: how far the window may leave the image, as a share of its side.
         fixed: channels whose values have a unit, and so stay as they are.
+        truncated: the share of windows that end early on some sides, as a cropped or a padded scan does.
+        roams: whether the window lies anywhere in the image, or about its middle.
 
     >>> image, classes = Augmentation(crop=4)(jax.random.key(0), jnp.ones((8, 8, 3)), jnp.ones((8, 8), jnp.uint8))
     >>> image.shape, classes.shape
@@ -39,18 +42,27 @@ class Augmentation:
     gain: float = 0.15
     gamma: float = 0.25
     fixed: tuple[int, ...] = ()
+    truncated: float = 0.0
+    roams: bool = True
+
+    @property
+    def margin(self) -> int:
+        """How many pixels around the crop its turned and zoomed window may reach."""
+        turn = min(self.rotation, math.pi / 4)
+        reach = math.exp(self.zoom + self.stretch) * (math.cos(turn) + math.sin(turn)) + 2 * self.shift
+        return math.ceil((self.crop or 0) * min(reach - 1, 2) / 2)
 
     def scaled(self, strength: float) -> "Augmentation":
         """With every range multiplied by `strength`."""
         ranges = ("rotation", "zoom", "stretch", "shift", "gain", "gamma")
-        return Augmentation(**vars(self) | {name: getattr(self, name) * strength for name in ranges})
+        return replace(self, **{name: getattr(self, name) * strength for name in ranges})
 
     def __call__(self, key: Array, image: Array, classes: Array | None = None) -> tuple[Array, Array | None]:
         channels = image.shape[-1]
-        draws = jax.random.uniform(key, (11 + 2 * channels,), minval=-1)
-        placing, turning, gains, gammas = jnp.split(draws, [5, 11, 11 + channels])
+        draws = jax.random.uniform(key, (13 + 2 * channels,), minval=-1)
+        placing, turning, cuts, gains, gammas = jnp.split(draws, [2, 8, 13, 13 + channels])
         shape = (self.crop, self.crop) if self.crop else image.shape[:2]
-        rows, columns = self._grid(turning, shape, self._centre(placing, image.shape[:2], shape, classes))
+        rows, columns = self._grid(turning, shape, self._centre(placing, image.shape[:2], shape))
         image = bilinear(image, rows, columns)
         if self.gain or self.gamma:
             free = jnp.array([channel not in self.fixed for channel in range(channels)])
@@ -59,18 +71,23 @@ class Augmentation:
             )
             # Bending about the body's brightness keeps gamma from acting as a second gain.
             image = jnp.sign(image) * BODY * gain * jnp.exp(gamma * jnp.log(jnp.abs(image) / BODY + 1e-9))
-        return image, None if classes is None else nearest(classes, rows, columns)
+        classes = None if classes is None else nearest(classes, rows, columns)
+        if self.truncated:
+            kept = self._kept(cuts, shape)
+            image, classes = image * kept[..., None], None if classes is None else classes * kept
+        return image, classes
 
-    def _centre(self, draws: Array, whole: tuple[int, ...], shape: tuple[int, ...], classes: Array | None) -> Array:
+    def _centre(self, draws: Array, whole: tuple[int, ...], shape: tuple[int, ...]) -> Array:
         middle, window = (jnp.array(whole) - 1) / 2, jnp.array(shape)
-        room = jnp.maximum(jnp.array(whole) - window, 0) / 2 + self.shift * window
-        offset = draws[:2] * room
-        if classes is not None and shape != whole:
-            labelled = (classes > 0) & (classes != IGNORE)
-            row = _pick(labelled.sum(1), draws[2])
-            near = jnp.stack([row, _pick(labelled[row], draws[3])]) + 0.35 * draws[:2] * window - middle
-            offset = jnp.where(labelled.any() & (draws[4] < 2 * _CENTRED_SHARE - 1), near.clip(-room, room), offset)
-        return middle + offset
+        room = self.roams * jnp.maximum(jnp.array(whole) - window, 0) / 2 + self.shift * window
+        return middle + draws * room
+
+    def _kept(self, draws: Array, shape: tuple[int, ...]) -> Array:
+        """The part of the window that is left. In one that is truncated, each side is cut half of the time."""
+        depths = jnp.where(draws[0] < 2 * self.truncated - 1, _DEEPEST_CUT * draws[1:], 0).reshape(2, 2)
+        lines = (jnp.linspace(0, 1, length) for length in shape)
+        rows, columns = ((line >= ends[0]) & (1 - line >= ends[1]) for line, ends in zip(lines, depths, strict=True))
+        return rows[:, None] & columns[None, :]
 
     def _grid(self, draws: Array, shape: tuple[int, ...], centre: Array) -> tuple[Array, Array]:
         """Where in the image each pixel of the window lies."""
@@ -103,9 +120,3 @@ def nearest(classes: Array, rows: Array, columns: Array) -> Array:
     """Sample (H, W) at fractional places. Outside it lies IGNORE."""
     places = jnp.rint(rows).astype(int), jnp.rint(columns).astype(int)
     return classes.at[places].get(mode="fill", fill_value=IGNORE, wrap_negative_indices=False)
-
-
-def _pick(weights: Array, draw: Array) -> Array:
-    """An index, as likely as its weight, for a draw from -1 to 1."""
-    running = jnp.cumsum(weights)
-    return jnp.argmax(running > (draw + 1) / 2 * running[-1])

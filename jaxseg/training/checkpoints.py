@@ -1,9 +1,11 @@
 """The training state after the last finished epoch, kept with Orbax."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+import optax
 
 from jaxseg.errors import JaxsegError
 from jaxseg.training.steps import State
@@ -11,15 +13,25 @@ from jaxseg.training.steps import State
 History = list[dict[str, Any]]
 
 
-def save(folder: Path, state: State, history: History) -> None:
+class Progress(NamedTuple):
+    """What the host knows after an epoch."""
+
+    history: History
+    false_alarms: list[list[int]]  # the places that the next epoch draws again
+
+
+def save(folder: Path, state: State, progress: Progress) -> None:
     """The checkpoint before is deleted only once this one is whole."""
     import orbax.checkpoint as ocp
 
-    # Host arrays tie a checkpoint to no number of devices.
-    arrays = ocp.args.StandardSave(jax.device_get(state._asdict()))
+    items = ocp.args.Composite(
+        state=ocp.args.StandardSave(_arrays(state)),
+        history=ocp.args.JsonSave(progress.history),
+        progress=ocp.args.JsonSave({"step": int(state.step), "false_alarms": progress.false_alarms}),
+    )
     try:
         with _manager(folder) as manager:
-            manager.save(len(history), args=ocp.args.Composite(state=arrays, history=ocp.args.JsonSave(history)))
+            manager.save(len(progress.history), args=items)
     except ValueError as error:  # how TensorStore reports a failed write
         raise OSError(f"The checkpoint could not be written: {str(error).split(' [')[0]}") from error
 
@@ -29,21 +41,32 @@ def latest(folder: Path) -> int:
     return max((int(path.name) for path in folder.glob("*") if path.name.isdigit()), default=0)
 
 
-def restore(folder: Path, like: State) -> tuple[State, History] | None:
+def restore(folder: Path, like: State) -> tuple[State, Progress] | None:
     """The latest checkpoint, if there is one."""
-    if not latest(folder):
+    if not (epoch := latest(folder)):
         return None
     import orbax.checkpoint as ocp
 
-    arrays = ocp.args.StandardRestore(jax.device_get(like._asdict()))
+    items = {"state": ocp.args.StandardRestore(_arrays(like)), "history": ocp.args.JsonRestore()}
+    if has_progress := (folder / str(epoch) / "progress").exists():  # runs of format 1 and 2 have none
+        items["progress"] = ocp.args.JsonRestore()
     with _manager(folder) as manager:
         try:
-            saved = manager.restore(None, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonRestore()))
+            saved = manager.restore(None, args=ocp.args.Composite(**items))
         except (OSError, ValueError, KeyError) as error:
             raise JaxsegError(
                 f"The checkpoint in {folder} is damaged. Restore it, or start a new run with --weights {folder.parent}."
             ) from error
-    return State(**saved["state"]), saved["history"]
+    state = like._replace(**saved["state"])
+    progress = (
+        saved["progress"] if has_progress else {"step": optax.tree.get(state.optimiser, "count"), "false_alarms": []}
+    )
+    return state._replace(step=np.int32(progress["step"])), Progress(saved["history"], progress["false_alarms"])
+
+
+def _arrays(state: State) -> dict[str, Any]:
+    """On the host, which ties a checkpoint to no number of devices. The key follows from the run's seed."""
+    return jax.device_get({"variables": state.variables, "optimiser": state.optimiser})
 
 
 def _manager(folder: Path) -> Any:

@@ -3,16 +3,15 @@
 import math
 from collections.abc import Hashable, Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import jax
-import psutil
 from jax import Array
 
 from jaxseg.models import Model, Variables
 from jaxseg.models.base import Features
-from jaxseg.training.data_parallel import SPLIT, WHOLE, Lanes
+from jaxseg.runtime.resources import free_memory
+from jaxseg.training.data_parallel import SPLIT, WHOLE, DataParallel
 from jaxseg.training.steps import encode_step
 
 _WORKING_MEMORY = 3 * 2**30
@@ -24,9 +23,11 @@ class FeatureCache:
     Features always come from the same computation, kept or not, so no result depends on the budget.
     """
 
-    def __init__(self, model: Model, frozen: Variables, lanes: Lanes, image: Any, samples: int, budget: float) -> None:
+    def __init__(
+        self, model: Model, frozen: Variables, parallel: DataParallel, image: Any, samples: int, budget: float
+    ) -> None:
         """`image` is a batch of one, `samples` how many there will be, and `budget` in bytes."""
-        self._frozen, self._lanes = frozen, lanes
+        self._frozen, self._parallel = frozen, parallel
         shapes = jax.eval_shape(partial(model.apply, method="encode"), frozen, image)
         sizes = {level: shape.size * shape.dtype.itemsize for level, shape in shapes.items()}
         self._room: dict[int, int] = {}
@@ -36,7 +37,9 @@ class FeatureCache:
             self.bytes += self._room[level] * sizes[level]
         self.share = self.bytes / (samples * sum(sizes.values()))
         self._kept: dict[int, dict[Hashable, Any]] = {level: {} for level in sizes}
-        self._encoder = cache(lambda levels: lanes.compile(partial(encode_step, model, levels), (WHOLE, SPLIT), SPLIT))
+        self._encoder = cache(
+            lambda levels: parallel.compile(partial(encode_step, model, levels), (WHOLE, SPLIT), SPLIT)
+        )
 
     def features(self, keys: Sequence[Hashable] | None, images: Array) -> Features:
         """The features of a batch. `keys` name its samples, or are None for images that never come again."""
@@ -46,9 +49,9 @@ class FeatureCache:
         features = self._encoder(missing)(self._frozen, images) if missing else {}
         for level, kept in self._kept.items():
             if level not in missing:
-                features[level] = self._lanes.stack([kept[key] for key in keys])
+                features[level] = self._parallel.stack([kept[key] for key in keys])
             elif len(kept.keys() | keys) <= self._room[level]:
-                kept.update(zip(keys, self._lanes.unstack(features[level]), strict=True))
+                kept.update(zip(keys, self._parallel.unstack(features[level]), strict=True))
         return features
 
 
@@ -57,19 +60,5 @@ def default_budget() -> float:
     if stats := jax.local_devices()[0].memory_stats():
         free = stats["bytes_limit"] - stats["bytes_in_use"]
     else:
-        free = min([psutil.virtual_memory().available, *_container_limits()])
+        free = free_memory()
     return max(free - _WORKING_MEMORY, 0) / 2
-
-
-def _container_limits() -> list[int]:
-    """The memory limits of this process's control groups, as Docker and Slurm set them."""
-    memberships, limits = Path("/proc/self/cgroup"), []
-    for line in memberships.read_text().splitlines() if memberships.exists() else []:
-        group = Path(line.split(":", 2)[2])
-        for folder in (group, *group.parents):
-            files = (
-                f"/sys/fs/cgroup{folder}/memory.max",
-                f"/sys/fs/cgroup/memory{folder}/memory.limit_in_bytes",
-            )
-            limits += [file.read_text().strip() for file in map(Path, files) if file.exists()]
-    return [int(limit) for limit in limits if limit.isdigit()]

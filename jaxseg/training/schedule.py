@@ -1,6 +1,7 @@
 """The learning rate over a run, and how many steps fit a time."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -43,3 +44,19 @@ class Schedule:
 
     def _fall(self, step: int) -> float:
         return (self.steps - step) / (self.decay * self.steps) if self.decay else 1.0
+
+
+@dataclass(frozen=True)
+class Length:
+    """How long to train, and how the rate changes meanwhile. What is 0 was not given. Steps overrule minutes."""
+
+    steps: int = 0
+    epochs: int = 0
+    minutes: float = 0
+    warmup: int = 0
+    decay: float = 0
+    patience: int = 0
+
+    def schedule(self, steps_per_epoch: int) -> Schedule:
+        steps = self.steps or self.epochs * steps_per_epoch
+        return Schedule(steps or sys.maxsize, self.warmup, self.decay, None if steps else 60 * self.minutes)

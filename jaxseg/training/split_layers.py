@@ -1,7 +1,7 @@
-"""Giving each lane a share of a layer's weights, where those outweigh its batch.
+"""Giving each device a share of a layer's weights, where those outweigh its batch.
 
-With a share of the batch, every lane would read, transform and update all the weights, and exchange their
-gradients. A split layer exchanges only its input and output: each lane computes some channels of every sample.
+With a share of the batch, every device would read, transform and update all the weights, and exchange their
+gradients. A split layer exchanges only its input and output: each device computes some channels of every sample.
 """
 
 from collections.abc import Callable
@@ -27,13 +27,13 @@ class SplitLayers:
     paths: frozenset[tuple[str, ...]] = frozenset()
 
     @classmethod
-    def choose(cls, model: Model, variables: Variables, images: jax.ShapeDtypeStruct, lanes: int) -> Self:
+    def choose(cls, model: Model, variables: Variables, images: jax.ShapeDtypeStruct, devices: int) -> Self:
         """Among the layers that learn, for whole batches like `images`."""
         learning, paths = flatten_dict(model.partition(variables)[0]["params"]), set()
 
         def weigh(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
             y, layer = call(*args, **kwargs), context.module
-            if _is_splittable(context) and args and y.ndim > 1 and layer.features % lanes == 0:
+            if _is_splittable(context) and args and y.ndim > 1 and layer.features % devices == 0:
                 kernel = learning.get((*layer.path, "kernel"))
                 least = max(_LEAST_WEIGHTS, _LEAST_WEIGHTS_PER_VALUE * (args[0].size + y.size))
                 if kernel is not None and kernel.size >= least:
@@ -45,7 +45,7 @@ class SplitLayers:
         return cls(frozenset(paths))
 
     def specs(self, tree: Any) -> Any:
-        """How each leaf lies on the lanes, for any tree that holds parameters or their moments."""
+        """How each leaf lies on the devices, for any tree that holds parameters or their moments."""
 
         def spec(path: tuple[Any, ...], leaf: Array) -> PartitionSpec:
             names = tuple(key.key for key in path if isinstance(key, jax.tree_util.DictKey) and key.key != "params")

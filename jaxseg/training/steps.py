@@ -1,7 +1,7 @@
-"""The pure steps. Each runs on one lane's share of a batch."""
+"""The pure steps. Each runs on one device's share of a batch."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import optax
@@ -17,9 +17,10 @@ from jaxseg.training.split_layers import SplitLayers
 
 class Batch(NamedTuple):
     images: Array
-    targets: Array
+    masks: Array | None  # the classes of their pixels
+    targets: Array  # a row for each image, from its whole case
     features: Features | None = None  # of frozen encoders
-    seeds: Array | None = None  # of each sample's augmentation, which so does not depend on the lanes
+    seeds: Array | None = None  # of each sample's augmentation, which so does not depend on the devices
 
 
 # (logits, batch) -> arrays with a row per sample, from whose sums `losses.total` makes the loss.
@@ -31,6 +32,8 @@ class State(NamedTuple):
 
     variables: Variables
     optimiser: optax.OptState
+    step: Any  # how many have been taken
+    key: Any  # the data of a random key. With the step, it makes the key of each dropout
 
 
 def train_step(
@@ -46,27 +49,31 @@ def train_step(
 ) -> tuple[State, dict[str, Array]]:
     """`rate` multiplies the optimiser's updates, so that no schedule is compiled in."""
     if augment and batch.seeds is not None:
-        masks = batch.targets if batch.targets.ndim == 3 else None
-        images, masks = jax.vmap(augment)(jax.vmap(jax.random.key)(batch.seeds), batch.images, masks)
-        batch = Batch(images, batch.targets if masks is None else masks)
+        images, masks = jax.vmap(augment)(jax.vmap(jax.random.key)(batch.seeds), batch.images, batch.masks)
+        batch = Batch(images, masks, batch.targets)
+    key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
+    for axis in batch_axes():
+        key = jax.random.fold_in(key, jax.lax.axis_index(axis))
+    # Flax draws from the "params" stream for any other that a layer names.
+    options = {"rngs": {"params": key, "dropout": key}, "mutable": sorted(state.variables.keys() - {"params"})}
 
     def objective(params: Variables) -> tuple[Array, tuple[Variables, dict[str, Array]]]:
         variables = merge(frozen, state.variables | {"params": params})
         with split.applied():
-            logits, changed = model.apply(
-                variables, batch.images, train=True, features=batch.features, mutable=["batch_stats"]
-            )
+            logits, changed = model.apply(variables, batch.images, train=True, features=batch.features, **options)
         measures = measure(logits, batch)
         sums = jax.lax.psum({name: values.sum(0) for name, values in measures.items()}, batch_axes())
         return total(sums), (model.partition(changed)[0], measures)
 
     params = state.variables["params"]
-    gradients, (statistics, measures) = jax.grad(objective, has_aux=True)(params)
-    updates, optimiser_state = optimiser.update(gradients, state.optimiser, params)
-    updates = optax.tree.scale(rate, updates)
-    # Layers from other libraries keep statistics for each lane.
-    statistics = jax.lax.pmean(statistics, batch_axes())
-    return State({"params": optax.apply_updates(params, updates), **statistics}, optimiser_state), measures
+    (loss, (changed, measures)), gradients = jax.value_and_grad(objective, has_aux=True)(params)
+    updates, optimiser_state = optax.with_extra_args_support(optimiser).update(
+        gradients, state.optimiser, params, value=loss, grad=gradients, value_fn=lambda params: objective(params)[0]
+    )
+    # Layers from other libraries keep statistics for each device.
+    changed = jax.tree.map(lambda leaf: jax.lax.pmean(leaf, batch_axes()).astype(leaf.dtype), changed)
+    variables = {"params": optax.apply_updates(params, optax.tree.scale(rate, updates)), **changed}
+    return State(variables, optimiser_state, state.step + 1, state.key), measures
 
 
 def validation_step(model: Model, measure: Measure, variables: Variables, batch: Batch) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -23,8 +23,8 @@ from jaxseg.runtime.cache import cache_dir
 from jaxseg.runtime.resources import cores
 
 _MAX_THREADS = 4  # each holds a whole case
-_FOREGROUND_SHARE = 1 / 3  # of random patches, where the slice has any: lesions are rare in large images
-_ANCHORS = 32  # foreground pixels remembered for each window's worth of a slice
+_ANCHORS, _ANCHORED_AREA = 32, 128**2  # so many pixels of each class are remembered, for each such area of a slice
+_CHEAP_ROW_BYTES = 2**14  # reading a row this long costs less than asking for a part of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,31 +37,24 @@ class _Stored:
 
 
 @dataclass(frozen=True, slots=True)
-class _Slice:
+class Slice:
     image: _Stored
     classes: _Stored | None
-    corners: tuple[tuple[int, ...], ...]  # of its windows
-    anchors: tuple[int, ...]  # flat indices of some foreground pixels
-    present: tuple[int, ...]  # its classes besides the background
+    anchors: dict[int, bytes]  # for each class but the background, some of its pixels
+
+    def places(self, index: int) -> np.ndarray:
+        """(n, 2): the rows and columns of a class's anchors."""
+        return np.frombuffer(self.anchors[index], np.int32).reshape(-1, 2)
 
 
-Index = list[list[_Slice]]  # each record's slices: plain data, with which another process can read the file
+Index = list[list[Slice]]  # each case's slices: plain data, with which another process can read the file
 
 
 class SliceStore:
-    """A sample for each slice, or for each window of a slice that is larger than the model's input.
+    """The file is read, not mapped, so that resident memory does not grow with the data."""
 
-    The file is read, not mapped, so that resident memory does not grow with the data.
-    """
-
-    def __init__(self, file: BufferedIOBase, index: Index, preprocessing: Preprocessing) -> None:
-        self._file, self.index, self._preprocessing = file, index, preprocessing
-        self._lock = threading.Lock()
-        self._samples = [(one, corner) for slices in index for one in slices for corner in one.corners]
-        # The index of each sample's record.
-        self.owners = np.repeat(np.arange(len(index)), [sum(len(one.corners) for one in slices) for slices in index])
-        # Whether each sample is the same in every epoch.
-        self.fixed = all(max(one.image.shape[:2]) == preprocessing.size for one, _ in self._samples)
+    def __init__(self, file: BufferedIOBase, index: Index) -> None:
+        self._file, self.index, self._lock = file, index, threading.Lock()
 
     @classmethod
     def build(
@@ -70,17 +63,15 @@ class SliceStore:
         preprocessing: Preprocessing,
         labels: LabelScheme | None,
         path: Path | None = None,
-    ) -> "SliceStore":
+    ) -> Self:
         """Without a `path`, the file has no name and so never outlives us."""
         folder = path.parent if path else cache_dir()  # the system's temporary folder is often in memory
         try:
             with ExitStack() as on_failure:
                 folder.mkdir(parents=True, exist_ok=True)
                 file = on_failure.enter_context(path.open("w+b") if path else tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
-                writer = _Writer(file, preprocessing, labels)
-                with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as pool:
-                    added = [case for run in pool.map(writer.add_run, _runs(records, preprocessing)) for case in run]
-                refuse(result for result in added if isinstance(result, str))
+                store = cls(file, [])
+                store._fill(records, preprocessing, labels)
                 file.flush()
                 if path:  # for other machines to see
                     os.fsync(file.fileno())
@@ -90,101 +81,93 @@ class SliceStore:
                 f"Prepared slices cannot be kept in {folder} ({error.strerror}). "
                 + ("Free some space." if path else "Free some space, or set JAXSEG_CACHE to another folder.")
             ) from error
-        return cls(file, [slices for slices in added if not isinstance(slices, str)], preprocessing)
-
-    def __len__(self) -> int:
-        return len(self._samples)
-
-    @property
-    def present(self) -> list[tuple[int, ...]]:
-        """The foreground classes in each sample's slice."""
-        return [one.present for one, _ in self._samples]
+        return store
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         self._file.close()
 
-    def batch(
-        self, indices: Iterable[int], rng: np.random.Generator | None = None, rows: slice = slice(None)
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Images float32 (n, size, size, C) and classes uint8 (n, size, size), if there are any.
+    def shape(self, case: int) -> tuple[int, ...]:
+        """(D, H, W)."""
+        return (len(self.index[case]), *self.index[case][0].image.shape[:2])
 
-        `rng` moves patches about. Only `rows` of the batch are read, and they are the same as in the whole.
-        """
-        samples = [self._samples[index] for index in indices]
-        if rng and not self.fixed:
-            samples = [(one, _random_corner(one, self._preprocessing.size, rng)) for one, _ in samples]
-        images = np.stack([as_float(self._window(one.image, *corner)) for one, corner in samples[rows]])
-        classes = [self._window(one.classes, *corner)[..., 0] for one, corner in samples[rows] if one.classes]
-        return images, np.stack(classes) if classes else None
+    def read(self, case: int, corner: Sequence[int], shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray | None]:
+        """A box of a case: float32 (D, H, W, C) and its classes, if any. Outside the case lie zeros and IGNORE."""
+        first = self.index[case][0]
+        image = np.zeros((*shape, first.image.shape[2]), first.image.dtype)
+        classes = np.full((*shape, 1), IGNORE, np.uint8)
+        spans = [
+            range(max(start, 0), min(start + side, length))
+            for start, side, length in zip(corner, shape, self.shape(case), strict=True)
+        ]
+        box = tuple(slice(span.start - start, span.stop - start) for span, start in zip(spans, corner, strict=True))
+        depths, rows, columns = spans
+        for depth, image_part, classes_part in zip(depths, image[box], classes[box], strict=True):
+            one = self.index[case][depth]
+            image_part[:] = self._part(one.image, rows, columns)
+            if one.classes:
+                classes_part[:] = self._part(one.classes, rows, columns)
+        return as_float(image), classes[..., 0] if first.classes else None
 
-    def _window(self, stored: _Stored, top: int, left: int) -> np.ndarray:
-        size, (_, width, channels) = self._preprocessing.size, stored.shape
-        window = np.empty((size, size, channels), stored.dtype)
-        with self._lock:
-            for row, part in enumerate([window] if width == size else window):
-                self._file.seek(stored.offset + ((top + row) * width + left) * channels * window.itemsize)
-                self._file.readinto(part.data)
-        return window
+    def append(self, image: np.ndarray, classes: np.ndarray | None) -> Slice:
+        """Store one slice (H, W, C) and its classes (H, W). The caller lists it in the index."""
+        if classes is None:
+            return Slice(self._write(image), None, {})
+        places = np.argwhere((classes > 0) & (classes != IGNORE)).astype(np.int32)
+        found, most = classes[tuple(places.T)], _ANCHORS * -(-classes.size // _ANCHORED_AREA)
+        anchors = {}
+        for index in np.unique(found).tolist():
+            own = places[found == index]
+            anchors[index] = own[:: -(-len(own) // most)].tobytes()
+        return Slice(self._write(image), self._write(classes[..., None]), anchors)
 
+    def _fill(self, records: Sequence[Record], preprocessing: Preprocessing, labels: LabelScheme | None) -> None:
+        def read(record: Record) -> Case:
+            case = read_case(record if labels else replace(record, masks=()))
+            if labels and case.mask is None:
+                raise JaxsegError(f"{record.name} has no mask. Add one or remove the case.")
+            return case
 
-class _Writer:
-    def __init__(self, file: BufferedIOBase, preprocessing: Preprocessing, labels: LabelScheme | None) -> None:
-        self._file, self._preprocessing, self._labels = file, preprocessing, labels
-        self._lock = threading.Lock()
+        def add(case: Case) -> list[Slice]:
+            tiling, classes = preprocessing.tiling(case), labels.encode(case) if labels else None
+            return [
+                self.append(
+                    tiling.resize(plane),
+                    None if classes is None else tiling.resize(classes[index, ..., None], nearest=True)[..., 0],
+                )
+                for index, plane in enumerate(preprocessing.scaled(case))
+            ]
 
-    def add_run(self, records: Sequence[Record]) -> Sequence[list[_Slice] | str]:
-        """Each case's slices, or what is wrong with them."""
-        try:
-            return [self._add(case) for case in stacked(map(self._read, records), self._preprocessing.stack_depth)]
-        except JaxsegError as error:
-            return [str(error)]
+        def add_run(run: Sequence[Record]) -> Index | str:
+            try:
+                return [add(case) for case in stacked(map(read, run), preprocessing.stack_depth)]
+            except JaxsegError as error:
+                return str(error)
 
-    def _read(self, record: Record) -> Case:
-        if self._labels and not record.masks:
-            raise JaxsegError(f"{record.name} has no mask. Add one or remove the case.")
-        return read_case(record if self._labels else replace(record, masks=()))
+        # The pictures of one scan share their scaling, so one thread reads them all.
+        runs = numbered_runs(records, lambda record: record) if preprocessing.stack_depth else zip(records)
+        with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as pool:
+            added = list(pool.map(add_run, map(list, runs)))
+        refuse(result for result in added if isinstance(result, str))
+        self.index += [slices for result in added if not isinstance(result, str) for slices in result]
 
-    def _add(self, case: Case) -> list[_Slice]:
-        tiling, slices = self._preprocessing.tiling(case), []
-        corners = tuple(tiling.corners)
-        whole = self._labels.encode(case) if self._labels else None
-        for index, plane in enumerate(self._preprocessing.planes(case)):
-            classes, anchors, present = None, [], []
-            if whole is not None:
-                encoded = whole[index][..., None]
-                fitted = tiling.fit(encoded, fill=IGNORE, nearest=True)
-                classes, found = self._append(fitted), np.flatnonzero((fitted > 0) & (fitted != IGNORE))
-                if len(corners) > 1 and found.size:
-                    anchors = found[:: -(-len(found) // (_ANCHORS * len(corners)))].tolist()
-                present = np.unique(fitted.ravel()[found]).tolist()
-            slices.append(_Slice(self._append(plane), classes, corners, tuple(anchors), tuple(present)))
-        return slices
-
-    def _append(self, array: np.ndarray) -> _Stored:
+    def _write(self, array: np.ndarray) -> _Stored:
         contiguous = np.ascontiguousarray(array)
         with self._lock:
             offset = self._file.tell()
             self._file.write(contiguous.data)
         return _Stored(offset, array.shape, array.dtype.str)
 
-
-def _runs(records: Sequence[Record], preprocessing: Preprocessing) -> list[list[Record]]:
-    """The records that one thread must read together."""
-    if not preprocessing.stack_depth:
-        return [[record] for record in records]
-    return [list(run) for run in numbered_runs(records, lambda record: record)]
-
-
-def _random_corner(one: _Slice, size: int, rng: np.random.Generator) -> tuple[int, ...]:
-    """A patch around a random pixel, so that the edges of a slice are seen as often as its middle."""
-    shape = np.array(one.image.shape[:2])
-    pixel = rng.integers(shape)
-    if one.anchors and rng.random() < _FOREGROUND_SHARE:
-        pixel = np.array(divmod(one.anchors[rng.integers(len(one.anchors))], shape[1]))
-    return tuple(np.clip(pixel - rng.integers(size, size=2), 0, shape - size).tolist())
+    def _part(self, stored: _Stored, rows: range, columns: range) -> np.ndarray:
+        (_, width, channels), dtype = stored.shape, np.dtype(stored.dtype)
+        pixel_bytes = channels * dtype.itemsize
+        whole_rows = width * pixel_bytes <= _CHEAP_ROW_BYTES
+        taken = range(width) if whole_rows else columns
+        part = np.empty((len(rows), len(taken), channels), dtype)
+        with self._lock:
+            for row, target in zip(rows, [part] if whole_rows else part, strict=False):
+                self._file.seek(stored.offset + (row * width + taken.start) * pixel_bytes)
+                self._file.readinto(target.data)
+        return part[:, columns.start - taken.start : columns.stop - taken.start]

@@ -9,8 +9,8 @@ from jaxseg.data.partition import GROUP_PREFIX
 from jaxseg.data.survey import Survey
 from jaxseg.errors import JaxsegError
 from jaxseg.files import read_csv
-from jaxseg.tasks.model_file import locate
-from jaxseg.workflows.run_folder import SPLIT
+from jaxseg.inference.model_file import locate
+from jaxseg.run_folder import SPLIT
 
 _WORST_LAST = ("test", "val", "train")
 

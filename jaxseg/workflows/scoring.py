@@ -7,13 +7,14 @@ from typing import Any, Literal
 from jaxseg.data.case import Record
 from jaxseg.data.listing import counted
 from jaxseg.errors import JaxsegError
+from jaxseg.evaluation.scorers import Scores
 from jaxseg.files import write_csv, write_json
 from jaxseg.reporting.console import say
 from jaxseg.reporting.page import write_report
-from jaxseg.tasks.base import Scores
-from jaxseg.workflows.run_folder import METRICS
+from jaxseg.run_folder import METRICS
 
 Part = Literal["train", "val", "test", "all"]
+_FAILED = 0.2
 TABLES = ("images.csv", "patients.csv", "volumes.csv")
 
 
@@ -42,12 +43,22 @@ def deliver(
     scores: Scores, out: str | Path | None, title: str, notes: Sequence[str], settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return the summary and, given a folder, write it there with the tables and a report."""
+    say(*(failed := failed_labels(scores.summary)))
     if out:
         for name, rows in scores.tables.items():
             write_csv(Path(out) / f"{name}.csv", rows)
         write_json(Path(out) / METRICS, scores.summary)
-        say(f"Report: {write_report(Path(out), title, scores.sections, notes=notes, settings=settings)}")
+        say(f"Report: {write_report(Path(out), title, scores.sections, notes=[*notes, *failed], settings=settings)}")
     return scores.summary
+
+
+def failed_labels(summary: Mapping[str, Any]) -> list[str]:
+    """A mean over the labels hides one that the model does not find."""
+    return [
+        f"Label {name} scores a Dice of only {dice:.2f}: the model has not learnt it. Its masks cannot be used."
+        for name, scores in summary.get("per_class", {}).items()
+        if (dice := scores["patient_dice"]) is not None and dice < _FAILED
+    ]
 
 
 def short_name(data: str | Path) -> str:

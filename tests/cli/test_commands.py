@@ -39,8 +39,8 @@ def test_the_demo_learns_and_says_it_is_synthetic(tmp_path):
 
 
 def test_models_lists_counts(capsys, monkeypatch):
-    one = {"unet_vgg16": catalogue.entry("unet_vgg16")}
-    monkeypatch.setattr("jaxseg.models.architecture.catalogue", lambda: one)
+    one = {"unet_vgg16": catalogue.preset("unet_vgg16")}
+    monkeypatch.setattr("jaxseg.models.catalogue.catalogue", lambda: one)
     assert run("models", "--json") == 0
     counts = {"name": "unet_vgg16", "task": "segmentation", "parameters": 17_040_001, "trainable": 2_324_353}
     assert json.loads(capsys.readouterr().out) == [counts]

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from jaxseg.data.labels import IGNORE, LabelScheme, fit_labels
-from jaxseg.data.preprocessing import summarise
+from jaxseg.data.summary import summarise
 from jaxseg.data.write import write_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import disc, noise, picture, read

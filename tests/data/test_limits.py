@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 import tifffile
 
+from jaxseg.data.grid import Grid
 from jaxseg.data.labels import fit_labels
 from jaxseg.data.limits import require_within_limits
-from jaxseg.data.preprocessing import fit_preprocessing, summarise
+from jaxseg.data.preprocessing import fit_preprocessing
+from jaxseg.data.summary import summarise
 from jaxseg.data.write import measure, write_mask
 from jaxseg.errors import JaxsegError
-from jaxseg.inference.windows import predict_cases
 from tests.data.scan_files import dicom, noise, picture, read
+from tests.stand_in import stand_in
 
 
 def png(path):
@@ -74,8 +76,8 @@ def test_a_ct_goes_in_and_out_with_no_float_copy(tmp_path):
     try:
         case = read(tmp_path / "ct.nii", tmp_path / "mask.nii")
         summaries = [summarise(case)]
-        labels, preprocessing = fit_labels(summaries)[0], fit_preprocessing(summaries, size=32)
-        (prediction,) = predict_cases([case], preprocessing, lambda x: x, batch_size=4)
+        labels, preprocessing = fit_labels(summaries)[0], fit_preprocessing(summaries, Grid.fixed(32))
+        (prediction,) = stand_in(lambda x: x, preprocessing).predictions([case])
         write_mask(tmp_path / "out.nii", prediction.classes, case, labels)
         measure(prediction.classes, case, labels)
         peak = tracemalloc.get_traced_memory()[1]

@@ -4,8 +4,11 @@ import msgspec
 import numpy as np
 import pytest
 
+from jaxseg import Config
 from jaxseg.data.case import Case, Geometry
-from jaxseg.data.preprocessing import Preprocessing, fit_preprocessing, summarise
+from jaxseg.data.grid import Grid
+from jaxseg.data.preprocessing import Preprocessing, fit_preprocessing
+from jaxseg.data.summary import summarise
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import disc, noise, read, volume
 
@@ -14,9 +17,11 @@ MRI = disc() * noise(48, 48, low=100, high=900, dtype=np.float32)
 CT = np.where(disc(), 40, -1000).astype(np.int16) + noise(48, 48, low=-20, high=20, dtype=np.int16)
 
 
-def fit(*arrays, **options):
+def fit(*arrays, spacing=None, patches=False, **options):
     cases = [Case.from_array(array, f"case{index}") for index, array in enumerate(arrays)]
-    return fit_preprocessing([summarise(case) for case in cases], **{"size": 48} | options)
+    return fit_preprocessing(
+        [summarise(case) for case in cases], Grid.fixed(48, spacing=spacing, patches=patches), **options
+    )
 
 
 def seen(preprocessing, array):
@@ -81,7 +86,7 @@ def test_a_window_is_level_and_width_and_leaves_pet_alone():
 @pytest.mark.parametrize("options", [{"window": (40, 0)}, {"spacing": 0}, {"spacing": np.nan}])
 def test_impossible_settings_are_refused(options):
     with pytest.raises(JaxsegError, match="positive"):
-        fit(CT, **options)
+        Config(**options)
 
 
 def test_grey_and_colour_mix_but_other_channels_must_match(tmp_path):
@@ -93,14 +98,14 @@ def test_grey_and_colour_mix_but_other_channels_must_match(tmp_path):
         fit(GREY, COLOUR[..., :2])
     sequences = read(tuple(volume(tmp_path / f"{index}.nii", COLOUR[None, ..., index]) for index in range(3)))
     with pytest.raises(JaxsegError, match=r"has 1 channel\(s\), but the model takes 3"):
-        seen(fit_preprocessing([summarise(sequences)], size=48), GREY)
+        seen(fit_preprocessing([summarise(sequences)], Grid.fixed(48)), GREY)
 
 
 @pytest.mark.parametrize(("spacing", "diameter"), [(None, 32), (1.0, 24), (2.0, 12)])
 def test_a_disc_stays_round_when_its_pixels_are_not_square(spacing, diameter):
     stretched = Case.from_array(255 * disc().repeat(3, axis=1)[:40])
     case = replace(stretched, geometry=Geometry((1, 40, 144), (5.0, 1.0, 1 / 3)))
-    inside = Preprocessing(64, spacing=spacing).slices(case)[0, ..., 0] > 0.5
+    inside = Preprocessing(Grid.fixed(64, spacing=spacing)).slices(case)[0, ..., 0] > 0.5
     assert [inside.any(axis).sum() for axis in (0, 1)] == pytest.approx([diameter] * 2, abs=1)
 
 

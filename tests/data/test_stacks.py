@@ -7,6 +7,7 @@ import pytest
 from jaxseg.data.case import Case, Record
 from jaxseg.data.dataset import open_dataset
 from jaxseg.data.folds import fold
+from jaxseg.data.grid import Grid
 from jaxseg.data.intensity import BODY, Scaling
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.stacks import scans, stacked
@@ -45,7 +46,7 @@ def test_only_neighbouring_slices_of_one_patient_form_a_scan(found, depths):
 
 
 def test_a_stack_is_scaled_as_its_volume_is_and_whatever_its_gain():
-    preprocessing = Preprocessing(32, (Scaling("body"),))
+    preprocessing = Preprocessing(Grid.fixed(32), (Scaling("body"),))
     volume = preprocessing.slices(Case.from_array(FIRST[..., None]))
     slices = np.concatenate([preprocessing.slices(case) for case in stacked(cases(FIRST * 7.0 + 100), 20)])
     np.testing.assert_allclose(slices, volume, atol=1e-5)
@@ -59,7 +60,12 @@ def look(folder):
 
 def test_the_fingerprint_tells_stacks_lesions_and_sides(tmp_path):
     one, two = (look(stacks(tmp_path / str(lesions), lesions=lesions)) for lesions in (1, 2))
-    assert (one.stack_depth, one.single, one.sided, one.thickness) == (8, (1,), (False, False), pytest.approx(4 / 32))
+    assert (one.stack_depth, one.single, one.sided, one.structures[1][0].width) == (
+        8,
+        (1,),
+        (False, False),
+        pytest.approx(4),
+    )
     assert (two.stack_depth, two.single) == (8, ())
     apart = look(patients(tmp_path / "sided", values=(2, 4)))
     assert (apart.stack_depth, apart.single, apart.sided) == (0, (1, 2), (False, True))

@@ -10,7 +10,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import jaxseg
-from jaxseg.models import Architecture
+from jaxseg.models import model_spec
 from jaxseg.models.catalogue import catalogue
 from tests.arrays import assert_close, normal
 
@@ -33,10 +33,10 @@ def layout(shapes):
 
 @pytest.mark.parametrize("name", catalogue())
 def test_every_model_keeps_its_layout_and_gives_float32_logits_in_bfloat16(name):
-    architecture = Architecture.of(name)
-    model, size, task = architecture.build(jnp.bfloat16), architecture.size, architecture.entry.task
+    spec = model_spec(name)
+    model, size, task = spec.build(jnp.bfloat16), spec.size, spec.task
     sides = (45, 70) if task == "segmentation" else (size, size)
-    images = jax.ShapeDtypeStruct((2, *sides, architecture.channels), jnp.float32)
+    images = jax.ShapeDtypeStruct((2, *sides, spec.channels), jnp.float32)
     with jax.numpy_rank_promotion("raise"):
         logits, shapes = jax.eval_shape(model.init_with_output, jax.random.key(0), images)
     assert layout(shapes) == LAYOUTS[name]
@@ -48,7 +48,7 @@ def test_every_model_keeps_its_layout_and_gives_float32_logits_in_bfloat16(name)
 @pytest.mark.parametrize(("name", "count"), PUBLISHED.items())
 def test_paper_a_has_its_published_counts(name, count):
     trainable = 2_324_353 if name == "unet_vgg16" else count
-    assert Architecture.of(name).counts() == {"parameters": count, "trainable": trainable}
+    assert model_spec(name).counts() == {"parameters": count, "trainable": trainable}
 
 
 def test_any_channels_classes_and_share_of_frozen_stages():

@@ -5,10 +5,12 @@ import optax
 import pytest
 
 from jaxseg.data.dataset import open_dataset
+from jaxseg.data.grid import Grid
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.models import Architecture
-from jaxseg.tasks import Segmentation
-from jaxseg.training.samples import Samples
+from jaxseg.inference.segmentation import SegmentationPredictor
+from jaxseg.models import model_spec
+from jaxseg.training.objectives import SegmentationObjective
+from jaxseg.training.sampler import Sampler, Sampling
 from jaxseg.training.store import SliceStore
 from jaxseg.training.trainer import Trainer
 from tests.arrays import random_like
@@ -17,17 +19,27 @@ from tests.tiny import patients
 
 @pytest.fixture
 def trainer(tiny, tmp_path):
-    dataset, preprocessing = open_dataset(patients(tmp_path), masks=True), Preprocessing(16)
+    dataset, preprocessing = open_dataset(patients(tmp_path), masks=True), Preprocessing(Grid.fixed(16))
 
-    def make(frozen, optimiser=None, **options):
-        architecture = Architecture.of("unet_tiny", size=16, frozen=frozen)
-        task = Segmentation(architecture, random_like(architecture.shapes()), preprocessing, dataset.labels)
-        optimiser = optimiser or optax.sgd(0.1)
-        return Trainer(task.model, task.variables, task.measure, optimiser, train, val, batch_size=4, **options)
+    def make(frozen, epoch_steps=0, optimiser=None, **options):
+        spec = model_spec("unet_tiny", size=16, frozen=frozen)
+        task = SegmentationPredictor(spec, random_like(spec.shapes()), preprocessing, dataset.labels)
+        samplers = (
+            Sampler(store, preprocessing.grid, Sampling(4, 0, epoch_steps), np.zeros(len(store.index)))
+            for store in (train, val)
+        )
+        return Trainer(
+            task.model,
+            task.variables,
+            SegmentationObjective(task.labels),
+            optimiser or optax.sgd(0.1),
+            *samplers,
+            **options,
+        )
 
     with ExitStack() as stores:
         train, val = (
-            Samples(stores.enter_context(SliceStore.build(records, preprocessing, dataset.labels)), np.zeros(0))
+            stores.enter_context(SliceStore.build(records, preprocessing, dataset.labels))
             for records in (dataset.part("train")[:-2], dataset.part("val"))
         )
         yield make

@@ -9,12 +9,14 @@ import optax
 import pytest
 
 import jaxseg
+from jaxseg.data.grid import Grid
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.inference.forward import Forward
-from jaxseg.models import Architecture
+from jaxseg.inference.segmentation import SegmentationPredictor
+from jaxseg.models import model_spec
 from jaxseg.runtime import accelerator
-from jaxseg.tasks import Segmentation
 from jaxseg.training.augment import Augmentation
+from jaxseg.training.objectives import SegmentationObjective
 from jaxseg.training.split_layers import SplitLayers
 from jaxseg.training.steps import Batch, State, train_step
 from jaxseg.training.trainer import Trainer
@@ -56,11 +58,11 @@ def test_reading_ahead_and_the_cache_on_the_device_change_no_result(trainer, mon
 
 def test_the_host_neither_reads_nor_waits_between_steps(forced, trainer, monkeypatch):
     one, events, fetch = trainer(0, epoch_steps=20), [], jax.device_get
-    step, read = one._step, one._train.store.batch
+    step, read = one._step, one._train.read
     monkeypatch.setattr(one, "_step", lambda *arguments: events.append("step") or step(*arguments))
     monkeypatch.setattr(jax, "device_get", lambda tree: events.append("wait") or fetch(tree))
     readers = set()
-    monkeypatch.setattr(one._train.store, "batch", lambda *a: readers.add(threading.current_thread()) or read(*a))
+    monkeypatch.setattr(one._train, "read", lambda *a, **k: readers.add(threading.current_thread()) or read(*a, **k))
     one.train(1)
     assert events[:17] == ["step"] * 17 and events.count("wait") == 20
     assert readers and threading.current_thread() not in readers
@@ -68,12 +70,16 @@ def test_the_host_neither_reads_nor_waits_between_steps(forced, trainer, monkeyp
 
 @pytest.mark.parametrize("name", ["unet_light", "unet_vgg16", "unet_1x4"])
 def test_the_step_lowers_for_cuda_with_native_bfloat16_convolutions(forced, name):
-    architecture, optimiser = Architecture.of(name, size=32), optax.adam(1e-3)
-    task = Segmentation(architecture, architecture.shapes(), Preprocessing(32))
+    spec, optimiser = model_spec(name, size=32), optax.adam(1e-3)
+    task = SegmentationPredictor(spec, spec.shapes(), Preprocessing(Grid.fixed(32)))
     learning, frozen = task.model.partition(task.variables)
-    state = State(learning, jax.eval_shape(optimiser.init, learning["params"]))
-    batch = Batch(normal(2, 32, 32, architecture.channels), np.zeros((2, 32, 32), np.uint8), None, np.arange(2))
-    step = jax.jit(partial(train_step, task.model, task.measure, optimiser, Augmentation(), SplitLayers()))
+    state = State(learning, jax.eval_shape(optimiser.init, learning["params"]), np.int32(0), np.zeros(2, np.uint32))
+    batch = Batch(normal(2, 32, 32, spec.channels), np.zeros((2, 32, 32), np.uint8), np.zeros(2), None, np.arange(2))
+    step = jax.jit(
+        partial(
+            train_step, task.model, SegmentationObjective(task.labels).measure, optimiser, Augmentation(), SplitLayers()
+        )
+    )
     text = jax.export.export(step, platforms=["cuda"])(state, frozen, batch, np.float32(1)).mlir_module()
     convolutions = [line for line in text.splitlines() if "stablehlo.convolution" in line]
     assert len(convolutions) > 20 and all("bf16" in line and "xf32" not in line for line in convolutions)

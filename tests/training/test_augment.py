@@ -43,6 +43,15 @@ def test_without_strength_only_the_given_flips_remain(square, flips):
     assert {one.tobytes() for one in classes} == {square[1].tobytes(), np.flip(square[1], flips).tobytes()}
 
 
-def test_most_crops_hold_the_lesion(square):
-    _, classes = many(Augmentation(12), *square)
-    assert 0.6 < (classes == 1).any((1, 2)).mean() < 0.95
+def test_a_truncated_window_ends_in_black_background(square):
+    image, classes = np.ones((24, 24, 1), np.float32), np.ones((24, 24), np.uint8)
+    images, classes = many(Augmentation(truncated=0.5).scaled(0), image, classes)
+    assert np.array_equal(images[..., 0] > 0, classes == 1) and set(np.unique(classes)) == {0, 1}
+    assert 0.25 < (classes == 0).any((1, 2)).mean() < 0.7 and classes[:, 11:13, 11:13].all()
+
+
+def test_the_margin_holds_all_that_a_window_reaches():
+    augmentation = Augmentation(16, roams=False)
+    side = 16 + 2 * augmentation.margin
+    _, classes = many(augmentation, np.ones((side, side, 1), np.float32), np.ones((side, side), np.uint8))
+    assert (classes == 1).all() and side < 36

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from jaxseg.training.samples import chances, draw
+from jaxseg.training.sampler import chances, draw
 from jaxseg.training.schedule import Schedule
 
 

@@ -1,15 +1,19 @@
+import io
+
 import jax
 import numpy as np
 import optax
 import pytest
 
-from bench.workers.jaxseg_worker import HeldSlices
+from jaxseg.data.grid import Grid
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.models import Architecture
-from jaxseg.tasks import Reconstruction
+from jaxseg.inference.reconstruction import ReconstructionPredictor
+from jaxseg.models import model_spec
 from jaxseg.training import split_layers
-from jaxseg.training.data_parallel import Lanes
-from jaxseg.training.samples import Samples
+from jaxseg.training.data_parallel import DataParallel
+from jaxseg.training.objectives import ReconstructionObjective
+from jaxseg.training.sampler import Sampler, Sampling
+from jaxseg.training.store import SliceStore
 from jaxseg.training.trainer import Trainer
 from tests.arrays import assert_close, normal, random_like
 
@@ -49,7 +53,7 @@ def test_frozen_stages_stay_bit_identical_and_have_no_optimiser_state(trainer):
 
 @pytest.mark.parametrize("split", [False, True])
 def test_two_lanes_train_as_one_does(trainer, monkeypatch, split):
-    monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices("cpu")))
+    monkeypatch.setattr(DataParallel, "choose", lambda *_: DataParallel(jax.devices("cpu")))
     if split:
         monkeypatch.setattr(split_layers, "_LEAST_WEIGHTS", 0)
         monkeypatch.setattr(split_layers, "_LEAST_WEIGHTS_PER_VALUE", 0)
@@ -57,25 +61,27 @@ def test_two_lanes_train_as_one_does(trainer, monkeypatch, split):
     two = two_epochs(both)
     assert split != all(leaf.is_fully_replicated for leaf in jax.tree.leaves(both.state))
     assert all(leaf.is_fully_replicated for leaf in jax.tree.leaves(both.variables))
-    monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices()[:1]))
+    monkeypatch.setattr(DataParallel, "choose", lambda *_: DataParallel(jax.devices()[:1]))
     assert_close(two, two_epochs(trainer(0)), 2e-3)
 
 
 @pytest.mark.parametrize(("batch", "lanes"), [(8, 4), (6, 3), (5, 1)])
 def test_lanes_share_a_batch_equally(monkeypatch, batch, lanes):
     monkeypatch.setattr(jax, "local_devices", lambda _: list("abcd"))
-    monkeypatch.setattr(Lanes, "__init__", lambda self, devices: setattr(self, "devices", devices))
-    assert len(Lanes.choose(batch).devices) == lanes
+    monkeypatch.setattr(DataParallel, "__init__", lambda self, devices: setattr(self, "devices", devices))
+    assert len(DataParallel.choose(batch).devices) == lanes
 
 
 def test_split_dense_layers_train_as_whole_ones_and_restore(tiny, monkeypatch):
-    architecture = Architecture.of("ae_tiny", size=16, frozen=0)
-    task = Reconstruction(architecture, random_like(architecture.shapes()), Preprocessing(16))
-    samples = Samples(HeldSlices(normal(4, 16, 16, 3), None), np.zeros((4, 0), np.float32))
+    spec = model_spec("ae_tiny", size=16, frozen=0)
+    task = ReconstructionPredictor(spec, random_like(spec.shapes()), Preprocessing(Grid.fixed(16)))
+    store = SliceStore(io.BytesIO(), [])
+    store.index += [[store.append(np.asarray(image), None)] for image in normal(4, 16, 16, 3)]
+    samples = Sampler(store, Grid.fixed(16), Sampling(2), np.zeros((4, 0), np.float32))
 
     def on(count):
-        monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices("cpu")[:count]))
-        return Trainer(task.model, task.variables, task.measure, optax.sgd(0.1, 0.9), samples, samples, batch_size=2)
+        monkeypatch.setattr(DataParallel, "choose", lambda *_: DataParallel(jax.devices("cpu")[:count]))
+        return Trainer(task.model, task.variables, ReconstructionObjective(), optax.sgd(0.1, 0.9), samples, samples)
 
     one, two = on(1), on(2)
     assert not two.state.variables["params"]["head"]["image"]["kernel"].is_fully_replicated

@@ -4,7 +4,7 @@ import pytest
 
 import jaxseg
 from jaxseg.files import read_csv
-from jaxseg.models.catalogue import entry
+from jaxseg.models.catalogue import preset
 from jaxseg.training.trainer import Trainer
 from jaxseg.workflows.comparison_grid import read_grid
 from tests.tiny import patients
@@ -45,7 +45,7 @@ def test_an_interrupted_comparison_continues_on_one_split(tiny, tmp_path, monkey
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.name)
 def test_shipped_configs_name_models_of_one_task(path):
-    assert len({entry(planned.settings.model).task for planned in read_grid(path, {}).values()}) == 1
+    assert len({preset(planned.settings.model).spec.task for planned in read_grid(path, {}).values()}) == 1
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import jaxseg
-from jaxseg.workflows.run_folder import Run
+from jaxseg.run_folder import Run
 from tests.tiny import patients
 
 EPOCHS = 14

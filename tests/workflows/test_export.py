@@ -12,20 +12,22 @@ from PIL import Image
 
 import jaxseg
 from jaxseg.cli import main
+from jaxseg.data.grid import Grid
 from jaxseg.data.intensity import Scaling
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.exporters.metadata import statement
-from jaxseg.models import Architecture
-from jaxseg.tasks import TASKS, model_file
-from jaxseg.tasks.base import as_members
-from jaxseg.tasks.decision import Decision
+from jaxseg.exporters.metadata import describe_export
+from jaxseg.inference import model_file
+from jaxseg.inference.model_file import PREDICTORS
+from jaxseg.inference.postprocessing import PostProcessing
+from jaxseg.inference.predictor import as_members
+from jaxseg.models import model_spec
 from tests.exporters import standalone
 from tests.tiny import save, scan
 
 pytestmark = pytest.mark.usefixtures("tiny")
 
-TRAINED = Path(__file__).parents[1] / "tasks/format_1.safetensors"
+TRAINED = Path(__file__).parents[1] / "inference/format_1.safetensors"
 
 
 def exported(run, out):
@@ -44,12 +46,12 @@ def exported(run, out):
 
 
 def untrained(folder, name, preprocessing, **fields):
-    architecture, rng = Architecture.of(name, size=16, channels=preprocessing.channels), np.random.default_rng(0)
+    spec, rng = model_spec(name, size=16, channels=preprocessing.channels), np.random.default_rng(0)
     variables = jax.tree_util.tree_map_with_path(
         lambda path, leaf: rng.normal(path[-1].key in ("var", "scale"), 0.1, leaf.shape).astype(np.float32),
-        architecture.shapes(),
+        spec.shapes(),
     )
-    task = TASKS[architecture.entry.task](architecture, variables, preprocessing, **fields)
+    task = PREDICTORS[spec.task](spec, variables, preprocessing, **fields)
     model_file.write(folder / "model.safetensors", task)
     return task
 
@@ -73,7 +75,7 @@ def test_an_ensemble_with_flips_and_clean_up_gives_the_masks_of_a_folder_of_slic
         variables=as_members([task.variables, jax.tree.map(lambda leaf: 0.97 * leaf, task.variables)]),
         members=2,
         preprocessing=replace(task.preprocessing, scalings=(Scaling("body"),), stack_depth=9),
-        decision=Decision(flips=(0, 1), threshold=0.4, largest=(1, 2), in_3d=in_3d),
+        postprocessing=PostProcessing(flips=(0, 1), threshold=0.4, largest=(1, 2), in_3d=in_3d),
     )
     model_file.write(tmp_path / model_file.NAME, task)
     image = np.hstack([scan(seed, (2, 4))[0].repeat(2, 0) for seed in range(3)])
@@ -90,8 +92,8 @@ def test_an_ensemble_with_flips_and_clean_up_gives_the_masks_of_a_folder_of_slic
 @pytest.mark.parametrize(
     "preprocessing",
     [
-        Preprocessing(16, (Scaling("relative"), Scaling("body")), patches=True),
-        Preprocessing(16, (Scaling("ct", -1000.0, 1000.0), Scaling("window", -160.0, 240.0)), spacing=1.3),
+        Preprocessing(Grid.fixed(16, patches=True), (Scaling("relative"), Scaling("body"))),
+        Preprocessing(Grid.fixed(16, spacing=1.3), (Scaling("ct", -1000.0, 1000.0), Scaling("window", -160.0, 240.0))),
     ],
     ids=["patches", "spacing"],
 )
@@ -116,7 +118,7 @@ def test_the_statement_covers_volumes_scalings_and_windows(preprocessing, tmp_pa
 @pytest.mark.parametrize("suffix", ["onnx", "stablehlo"])
 @pytest.mark.parametrize(("name", "fields"), [("ae_tiny", {}), ("clf_tiny", {"class_names": ("a", "b")})])
 def test_whole_image_models_export_too(name, fields, suffix, tmp_path):
-    task = untrained(tmp_path, name, Preprocessing(16), **fields)
+    task = untrained(tmp_path, name, Preprocessing(Grid.fixed(16)), **fields)
     network, stated = exported(tmp_path, tmp_path / f"model.{suffix}")
     images = np.random.default_rng(0).random((3, 16, 16, 1), np.float32)
     np.testing.assert_allclose(network(images), task.forward(images), atol=1e-4)
@@ -125,8 +127,8 @@ def test_whole_image_models_export_too(name, fields, suffix, tmp_path):
 
 @pytest.mark.parametrize("kind", get_args(Scaling.__annotations__["kind"]))
 def test_every_kind_of_scaling_is_put_in_words(kind):
-    task = replace(jaxseg.load(TRAINED), preprocessing=Preprocessing(16, (Scaling(kind),)))
-    assert sum(step.startswith("In each channel, ") for step in statement(task)["steps"]) == 1
+    task = replace(jaxseg.load(TRAINED), preprocessing=Preprocessing(Grid.fixed(16), (Scaling(kind),)))
+    assert sum(step.startswith("In each channel, ") for step in describe_export(task)["steps"]) == 1
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):

@@ -13,13 +13,18 @@ import jaxseg
 from jaxseg import Config, JaxsegError
 from jaxseg.data.read import read_case
 from jaxseg.files import read_csv
-from jaxseg.tasks import model_file
-from jaxseg.tasks.decision import Decision
-from jaxseg.tasks.tuning import THRESHOLDS, tune
-from jaxseg.workflows import fit, plan
-from jaxseg.workflows.prepare import new_task, read_data, resolve
-from jaxseg.workflows.run_folder import Run
-from jaxseg.workflows.trainers import optimiser
+from jaxseg.inference import model_file
+from jaxseg.inference.postprocessing import PostProcessing
+from jaxseg.inference.tuning import THRESHOLDS, Candidates, tune
+from jaxseg.planning import settings as planning
+from jaxseg.planning.plan import make_plan
+from jaxseg.planning.recipes import resolve
+from jaxseg.run_folder import Run
+from jaxseg.training import loop
+from jaxseg.training.sampler import Sampling
+from jaxseg.training.schedule import Length
+from jaxseg.training.setup import Adam, TrainingPlan, optimiser
+from jaxseg.workflows.prepare import read_data
 from tests.tiny import QUICK, patients, save, stack, stacks
 
 RECIPE = {"model": "unet_tiny", "size": 32, "crop": 16, "learning_rate": 2e-2, "augment": 0.5, "warmup": 3}
@@ -40,7 +45,7 @@ def run(tiny, data, tmp_path_factory):
 def planned(data, **settings):
     config = resolve(Config(data=data, **{"weights": "none"} | settings))
     dataset = read_data(config)
-    return plan.plan(config, dataset, plan.look(config, dataset)), dataset
+    return make_plan(config, dataset).config, dataset
 
 
 def test_the_default_needs_only_data(data, tmp_path, capsys):
@@ -63,14 +68,14 @@ def test_only_a_short_run_from_pretrained_weights_freezes_stages(data, monkeypat
         config, _ = planned(data, **settings)
         return config.frozen, config.encoder_rate
 
-    monkeypatch.setattr(plan, "cores", lambda: 2)
+    monkeypatch.setattr(planning, "cores", lambda: 2)
     assert chosen(weights="imagenet") == (2, 0.2)
     assert chosen(weights="imagenet", minutes=30) == chosen(weights="imagenet", frozen=0) == (0, 0.2)
     assert chosen() == (0, None)
 
 
 def test_the_encoder_rate_slows_only_the_encoders_kernels(tiny):
-    adam = optimiser(Config(learning_rate=1, beta2=0.9, encoder_rate=0.25), jaxseg.create_model("unet_tiny"))
+    adam = optimiser(TrainingPlan(Sampling(1), Length(), Adam(1), encoder_rate=0.25), jaxseg.create_model("unet_tiny"))
     ones = {part: {"kernel": np.ones((2, 2)), "bias": np.ones(2)} for part in ("encoder", "decoder")}
     for path, update in flatten_dict(adam.update(ones, adam.init(ones), ones)[0]).items():
         np.testing.assert_allclose(update, -0.25 if (path[0], path[-1]) == ("encoder", "kernel") else -1, 1e-4)
@@ -85,7 +90,7 @@ def test_ct_keeps_its_units_and_thin_structures_get_more_pixels(tmp_path):
             nibabel.save(nibabel.Nifti1Image(array, np.eye(4)), tmp_path / name)
     config, dataset = planned(tmp_path)
     assert config.window == (150, 400) and 300 < config.size <= 400
-    slices = new_task(config, dataset).preprocessing.slices(read_case(dataset.records[0]))
+    slices = make_plan(config, dataset).preprocessing.slices(read_case(dataset.records[0]))
     assert (slices.min(), slices.max()) == (0, pytest.approx(0.5))
 
 
@@ -104,7 +109,7 @@ def test_a_stopped_run_ends_as_an_unbroken_one(run, data, tmp_path, monkeypatch)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="--resume"):
-        patch.setattr(fit, "epoch_line", stop)
+        patch.setattr(loop, "epoch_line", stop)
         jaxseg.train(data=data, out=tmp_path, steps=130, **RECIPE)
     assert jaxseg.train(out=tmp_path, resume=True).metrics == run.metrics
     assert run.metrics["test"]["patient_dice"] > 0.8 and len(run.history) == 4
@@ -131,7 +136,7 @@ def decoyed(tmp_path):
 def test_validation_chooses_clean_up_only_where_it_helps(run, decoyed, tmp_path):
     def choice(folder):
         records = read_data(resolve(Config(data=folder))).records
-        return tune(jaxseg.load(run), records, Decision(largest=(1,), in_3d=True), THRESHOLDS).largest
+        return tune(jaxseg.load(run), records, Candidates((), THRESHOLDS, {1: 256}, in_3d=True)).largest
 
     assert choice(decoyed) == (1,)
     two = stacks(tmp_path / "two", count=3, lesions=2)
@@ -146,7 +151,9 @@ def test_validation_chooses_clean_up_only_where_it_helps(run, decoyed, tmp_path)
 
 def test_predict_gives_the_masks_that_evaluate_scores_and_reports_what_it_removed(run, decoyed, tmp_path):
     copy = shutil.copytree(run.folder, tmp_path / "run")
-    model_file.write(copy / model_file.NAME, replace(jaxseg.load(run), decision=Decision((1,), 0.4, (1,), True)))
+    model_file.write(
+        copy / model_file.NAME, replace(jaxseg.load(run), postprocessing=PostProcessing((1,), 0.4, (1,), True))
+    )
     scored = jaxseg.evaluate(copy, decoyed, split="all")
     rows = jaxseg.predict(copy, decoyed, out=tmp_path / "masks")
     assert sum(row["removed_pixels"] for row in rows) == scored.pop("removed")["pixels"] > 0

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import jaxseg
-from jaxseg.training.data_parallel import Lanes
-from jaxseg.workflows.run_folder import Run
+from jaxseg.run_folder import Run
+from jaxseg.training.data_parallel import DataParallel
 from tests.arrays import assert_close
 from tests.tiny import patients
 
@@ -19,13 +19,13 @@ from tests.tiny import patients
 SETTINGS = {"model": "unet_tiny", "size": 16, "patches": True, "batch_size": 20, "augment": 1, "learning_rate": 1e-3}
 SETTINGS |= {"epsilon": 1e-3}  # or Adam would magnify the rounding of gradients that are truly zero
 MAIN = """
-import sys, jaxseg.cli, jaxseg.training.store, tests.tiny
+import sys, jaxseg.cli, jaxseg.training.sampler, tests.tiny
 jaxseg.register_encoder("tiny", tests.tiny.Tiny)
-read, counts = jaxseg.training.store.SliceStore.batch, set()
-def counted(*arguments):
-    counts.add(len((batch := read(*arguments))[0]))
+read, counts = jaxseg.training.sampler.Sampler.read, set()
+def counted(*arguments, **options):
+    counts.add(len((batch := read(*arguments, **options))[0]))
     return batch
-jaxseg.training.store.SliceStore.batch = counted
+jaxseg.training.sampler.Sampler.read = counted
 code = jaxseg.cli.main(sys.argv[1:])
 print("\\nread", max(counts, default=0))
 sys.exit(code)
@@ -60,7 +60,7 @@ def launch(devices, data, out, **settings):
 
 
 def test_a_run_passes_between_one_device_and_two_processes_as_if_it_had_stayed(tiny, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(Lanes, "choose", lambda *_: Lanes(jax.devices()[:1]))
+    monkeypatch.setattr(DataParallel, "choose", lambda *_: DataParallel(jax.devices()[:1]))
     alone = jaxseg.train(data=data, out=tmp_path / "alone", epochs=4, **SETTINGS)
     moved = jaxseg.train(data=data, out=tmp_path / "moved", epochs=1, **SETTINGS)
     leader, follower = launch(2, data, moved.folder, epochs=3, resume=True)

@@ -10,9 +10,10 @@ from PIL import Image
 
 import jaxseg
 from jaxseg import JaxsegError
+from jaxseg.data.write import write_mask
 from jaxseg.files import read_csv
+from jaxseg.run_folder import locked
 from jaxseg.training.trainer import DivergedError
-from jaxseg.workflows.run_folder import locked
 from tests.tiny import QUICK, patients, save, scan
 
 VALUES = (2, 4)
@@ -95,6 +96,33 @@ def test_predict_overwrites_nothing(run, tmp_path):
     jaxseg.predict(run, save(tmp_path / "in/b.png", scan(1)[0]), out=tmp_path / "out")
     jaxseg.predict(run, first, out=tmp_path / "out", overwrite=True)
     assert [row["name"] for row in read_csv(tmp_path / "out/measurements.csv")] == ["b.png"] * 2 + ["a.png"] * 2
+
+
+def test_an_interrupted_prediction_keeps_its_rows_and_resumes(run, data, tmp_path, monkeypatch):
+    whole, written = jaxseg.predict(run, data, out=tmp_path / "whole"), []
+
+    def interrupting(path, *arguments):
+        write_mask(path, *arguments)
+        written.append(path)
+        if len(written) == 8:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("jaxseg.inference.segmentation.write_mask", interrupting)
+    with pytest.raises(KeyboardInterrupt, match="--resume"):
+        jaxseg.predict(run, data, out=tmp_path / "broken")
+    assert len(read_csv(tmp_path / "broken/measurements.csv")) == 7 * len(VALUES)
+    with pytest.raises(JaxsegError, match="other options"):
+        jaxseg.predict(run, data, out=tmp_path / "broken", resume=True, no_clean_up=True)
+    assert jaxseg.predict(run, data, out=tmp_path / "broken", resume=True) == whole[7 * len(VALUES) :]
+    assert sorted(contents(tmp_path / "broken").values()) == sorted(contents(tmp_path / "whole").values())
+
+
+def test_a_model_with_a_fixed_input_says_when_a_scan_is_far_from_its_scale(data, tmp_path, capsys):
+    paper = jaxseg.train(model="unet_1x4", data=data, out=tmp_path / "run", **QUICK | {"epochs": 1})
+    jaxseg.predict(paper, data / "p0", out=tmp_path / "usual")
+    assert "far from" not in capsys.readouterr().err
+    jaxseg.predict(paper, save(tmp_path / "tiled.png", np.tile(scan(0)[0], (3, 3))), out=tmp_path / "tiled")
+    assert "far from the training scans" in capsys.readouterr().err
 
 
 def test_bad_inputs_are_named_and_the_rest_predicted(run, tmp_path):

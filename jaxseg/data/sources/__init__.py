@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from jaxseg.data.arrays import Arrays
 from jaxseg.data.layouts import Globs, list_cases
 from jaxseg.data.listing import Listing
 from jaxseg.data.sources import cheng, demo, tfds
@@ -11,8 +12,11 @@ from jaxseg.errors import JaxsegError
 DEMO, CHENG, TFDS_PREFIX = "demo", "brain-tumor-cheng", "tfds:"
 
 
-def list_source(source: str, *, masks: bool | None, globs: Globs = Globs()) -> Listing:
+def list_source(source: str | Path | Arrays, *, masks: bool | None, globs: Globs = Globs()) -> Listing:
     """The cases of a path or a named source. A folder called demo is given as ./demo."""
+    if isinstance(source, Arrays):
+        return source.listing(masks=masks)
+    source = str(source)
     if source == DEMO:
         path, notes = demo.prepare(), [demo.NOTE]
     elif source == CHENG:

@@ -97,6 +97,27 @@ def forget(run: Run) -> None:
         shutil.rmtree(run.folder / name, ignore_errors=True)
 
 
+def holds_a_run(run: Run) -> bool:
+    """As against files of the user's that have the same names."""
+    split = run.folder / SPLIT
+    return run.started and split.is_file() and split.read_bytes().startswith(b"name,split,patient,label,image_digest")
+
+
+def require_replaceable(run: Run, config: Config) -> None:
+    if run.folder.resolve() in Path(str(config.weights), "within").parents:
+        raise JaxsegError(f"{run.folder} holds the --weights, so it cannot be overwritten. Choose another --out.")
+
+
+def remove(run: Run) -> None:
+    """All that a run wrote, and nothing else in its folder. Its settings go last, so a stop leaves it replaceable."""
+    folds = [path for path in run.folder.glob("fold*") if holds_a_run(Run(path))]
+    for path in (*folds, *(run.folder / name for name in reversed(_RESULTS))):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+
 def require_same_settings(run: Run, config: Config) -> None:
     before, now = run.config.settings(), config.settings()
     problems = [

@@ -5,7 +5,7 @@ in the run folder. The others read their rows of each batch from there, and take
 """
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import islice, repeat
@@ -17,16 +17,15 @@ import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
 from msgspec import Struct
 
-from jaxseg.config import Config
 from jaxseg.errors import JaxsegError
+from jaxseg.inference import model_file
+from jaxseg.inference.predictor import Predictor
+from jaxseg.run_folder import Run
 from jaxseg.runtime.processes import broadcast
-from jaxseg.tasks import Task, model_file
-from jaxseg.training.samples import Samples
+from jaxseg.training.setup import OwnParts, Part, TrainingPlan, make_trainer
 from jaxseg.training.steps import State
 from jaxseg.training.store import Index, SliceStore
 from jaxseg.training.trainer import DivergedError, Measures, Trainer
-from jaxseg.workflows.run_folder import Run
-from jaxseg.workflows.trainers import make_trainer
 
 _RATES_AT_ONCE = 16  # the leader's clock sets them, and passing them on makes the hosts wait
 
@@ -34,12 +33,14 @@ _RATES_AT_ONCE = 16  # the leader's clock sets them, and passing them on makes t
 class _Begin(Struct, tag=True):
     folder: str
     precision: str
+    plan: TrainingPlan
     parts: dict[str, tuple[Index, list[list[float]]]]  # each one's slices and targets
 
 
 class _Call(Struct, tag=True):
     method: Literal["restore", "compile", "train", "validate"]
     epoch: int = 0
+    false_alarms: Sequence[Sequence[int]] = ()
 
 
 class _End(Struct, tag=True):
@@ -61,21 +62,23 @@ class _Leader(Trainer):
         broadcast(_Call("compile"), _Order)
         super().compile()
 
-    def train(self, epoch: int, rates: Iterable[float] | None = None) -> Measures:
-        broadcast(_Call("train", epoch), _Order)
-        return super().train(epoch, _shared(repeat(1.0) if rates is None else iter(rates)))
+    def train(
+        self, epoch: int, rates: Iterable[float] | None = None, false_alarms: Sequence[Sequence[int]] = ()
+    ) -> Measures:
+        broadcast(_Call("train", epoch, false_alarms), _Order)
+        return super().train(epoch, _shared(repeat(1.0) if rates is None else iter(rates)), false_alarms)
 
     def validate(self) -> Measures:
         broadcast(_Call("validate"), _Order)
         return super().validate()
 
 
-def together(lead: Callable[[], Run]) -> Run:
+def together(lead: Callable[[], Run], own: OwnParts) -> Run:
     """Make the run, or in any process but the first help the one that does."""
     if jax.process_count() == 1:
         return lead()
     if jax.process_index():
-        return _follow()
+        return _follow(own)
     try:
         run = lead()
     except JaxsegError as error:  # after any other, the followers may be in a step. They end when this process does
@@ -95,20 +98,20 @@ def shared_folder(run: Run) -> Iterator[Path | None]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def begin(folder: Path, config: Config, task: Task, train: Samples, val: Samples) -> Trainer:
+def begin(folder: Path, plan: TrainingPlan, predictor: Predictor, own: OwnParts, train: Part, val: Part) -> Trainer:
     """A trainer in every process. The slices lie in `folder`, under the names of their parts."""
-    model_file.write(folder / model_file.NAME, task)
-    parts = {name: (part.store.index, part.targets.tolist()) for name, part in (("train", train), ("val", val))}
-    broadcast(_Begin(str(folder), task.precision, parts), _Order)
-    return make_trainer(config, task, train, val, _Leader)
+    model_file.write(folder / model_file.NAME, predictor)
+    parts = {name: (store.index, targets.tolist()) for name, (store, targets) in (("train", train), ("val", val))}
+    broadcast(_Begin(str(folder), predictor.precision, plan, parts), _Order)
+    return make_trainer(plan, predictor, own, train, val, _Leader)
 
 
-def _follow() -> Run:
+def _follow(own: OwnParts) -> Run:
     with ExitStack() as stores:
         while not isinstance(order := broadcast(None, _Order), _End):
             if isinstance(order, _Begin):
                 stores.close()
-                trainer = _trainer(order, stores)
+                trainer = _trainer(order, own, stores)
                 continue
             with suppress(DivergedError):  # the leader meets it at the same step, and explains it
                 _obey(trainer, order)
@@ -117,18 +120,15 @@ def _follow() -> Run:
     return Run(Path(order.folder))
 
 
-def _trainer(order: _Begin, stores: ExitStack) -> Trainer:
+def _trainer(order: _Begin, own: OwnParts, stores: ExitStack) -> Trainer:
     if not (folder := Path(order.folder)).is_dir():
         raise JaxsegError(f"Process {jax.process_index()} cannot see {folder.parent}. Put --out on a shared disk.")
-    task = replace(model_file.load(folder), precision=order.precision)
+    predictor = replace(model_file.load(folder, model=own.model), precision=order.precision)
     train, val = (
-        Samples(
-            stores.enter_context(SliceStore((folder / name).open("rb"), index, task.preprocessing)),
-            np.array(targets, np.float32),
-        )
+        (stores.enter_context(SliceStore((folder / name).open("rb"), index)), np.array(targets, np.float32))
         for name, (index, targets) in order.parts.items()
     )
-    return make_trainer(Run(folder.parent).config, task, train, val)
+    return make_trainer(order.plan, predictor, own, train, val)
 
 
 def _obey(trainer: Trainer, call: _Call) -> None:
@@ -138,7 +138,7 @@ def _obey(trainer: Trainer, call: _Call) -> None:
         case "compile":
             trainer.compile()
         case "train":
-            trainer.train(call.epoch, _shared(iter(())))
+            trainer.train(call.epoch, _shared(iter(())), call.false_alarms)
         case "validate":
             trainer.validate()
 

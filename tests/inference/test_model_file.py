@@ -7,7 +7,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import jaxseg
-from jaxseg.tasks.decision import Decision
+from jaxseg.inference import model_file
+from jaxseg.inference.postprocessing import PostProcessing
 from tests.tiny import scan, stack
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -26,7 +27,7 @@ def test_a_model_of_format_2_keeps_its_members_scaling_and_decision():
     """Two folds trained on tests.tiny.stacks. This file, too, is never made again."""
     model, (images, masks) = jaxseg.load(STORED.with_name("format_2.safetensors")), stack(1000)
     assert (model.members, model.preprocessing.stack_depth, model.preprocessing.scalings[0].kind) == (2, 16, "body")
-    assert model.decision == Decision(flips=(1,), threshold=0.4, largest=(1,), in_3d=True)
+    assert model.postprocessing == PostProcessing(flips=(1,), threshold=0.4, largest=(1,), in_3d=True)
     found = model.predict(images[..., None])
     assert (found & masks).sum() > 0.8 * (found | masks).sum()
 
@@ -37,6 +38,17 @@ def test_results_do_not_depend_on_how_images_are_chunked():
     np.testing.assert_allclose(
         model.forward(images), model.activate(model.model.apply(model.variables, images)), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("where", ["weights", "header"])
+def test_a_file_that_was_damaged_inside_fails_its_checksum(tmp_path, where):
+    path = tmp_path / model_file.NAME
+    model_file.write(path, jaxseg.load(STORED))
+    data = path.read_bytes()
+    np.testing.assert_equal(jaxseg.load(path).variables, jaxseg.load(STORED).variables)
+    path.write_bytes(data[:-300] + bytes(200) + data[-100:] if where == "weights" else data.replace(b"0.5", b"0.9", 1))
+    with pytest.raises(jaxseg.JaxsegError, match="checksum"):
+        jaxseg.load(path)
 
 
 def altered(path, drop=None, **changes):
@@ -52,7 +64,7 @@ def altered(path, drop=None, **changes):
         (lambda path: path.write_bytes(STORED.read_bytes()[:-9]), "damaged"),
         (lambda path: path.write_bytes(pickle.dumps(print)), "damaged"),
         (lambda path: save_file({"a": np.ones(1)}, path), "not written by jaxseg"),
-        (lambda path: altered(path, format_version="3"), "format version 3"),
+        (lambda path: altered(path, format_version="4"), "format version 4"),
         (lambda path: altered(path, jaxseg="{}"), "damaged"),
         (lambda path: altered(path, drop="params/decoder/head/bias"), "params/decoder/head/bias"),
     ],

@@ -8,21 +8,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 from jaxseg.errors import JaxsegError
 from jaxseg.files import write_csv
-from jaxseg.tasks import Task, model_file
+from jaxseg.inference import model_file
+from jaxseg.inference.predictor import Predictor
+from jaxseg.run_folder import CHECKPOINTS, HISTORY, Run
 from jaxseg.training import checkpoints
 from jaxseg.training.steps import State
-from jaxseg.workflows.run_folder import CHECKPOINTS, HISTORY, Run
 
 _WAITING = ".waiting-"
 
 
-def save_epoch(run: Run, state: State, history: checkpoints.History, best: Task | None) -> None:
+def save_epoch(run: Run, state: State, progress: checkpoints.Progress, best: Predictor | None) -> None:
     def save() -> None:
         if best:
-            model_file.write(run.folder / f"{_WAITING}{len(history)}", best)
-        checkpoints.save(run.folder / CHECKPOINTS, state, history)
+            model_file.write(run.folder / f"{_WAITING}{len(progress.history)}", best)
+        checkpoints.save(run.folder / CHECKPOINTS, state, progress)
         settle(run)
-        write_csv(run.folder / HISTORY, history)
+        write_csv(run.folder / HISTORY, progress.history)
 
     # Ctrl-C reaches only the main thread, which then waits here for the save to end.
     with ThreadPoolExecutor(1) as pool:

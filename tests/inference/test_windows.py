@@ -6,9 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxseg.data.case import Case
+from jaxseg.data.grid import Grid
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.inference.windows import predict_cases, to_grid
+from jaxseg.inference.postprocessing import PostProcessing
+from jaxseg.inference.windows import to_grid
 from tests.data.scan_files import disc, noise
+from tests.stand_in import stand_in
 
 shapes = st.tuples(st.integers(1, 3), st.integers(1, 50), st.integers(1, 50))
 
@@ -20,12 +23,14 @@ def test_blended_windows_give_back_every_pixel_in_batches_that_span_cases(shapes
 
     def forward(images):
         sizes.append(len(images))
-        return np.concatenate([1 - images, images], axis=-1)
+        return np.concatenate([1 - images, images, 0 * images], axis=-1)
 
-    found = predict_cases(cases, Preprocessing(16, patches=True), forward, batch_size=batch_size, probabilities=True)
+    found = stand_in(forward, Preprocessing(Grid.fixed(16, patches=True)), 3, batch_size).predictions(
+        cases, probabilities=True
+    )
     for case, prediction in zip(cases, found, strict=True):
         assert prediction.case is case
-        np.testing.assert_allclose(prediction.probabilities[..., 1:], case.pixels / 255, atol=1e-5)
+        np.testing.assert_allclose(prediction.probabilities[..., 1:2], case.pixels / 255, atol=1e-5)
         assert np.array_equal(prediction.classes, case.pixels[..., 0] > 127)
     assert set(sizes[:-1]) <= {batch_size}
 
@@ -33,7 +38,7 @@ def test_blended_windows_give_back_every_pixel_in_batches_that_span_cases(shapes
 @pytest.mark.parametrize("shape", [(37, 90), (90, 37), (20, 13), (1100, 700)])
 def test_a_letterbox_is_undone_without_a_shift(shape):
     ramps = np.dstack([np.broadcast_to(ramp, shape) for ramp in np.ogrid[0 : 1 : shape[0] * 1j, 0 : 1 : shape[1] * 1j]])
-    preprocessing = Preprocessing(32, Preprocessing.scalings * 2)
+    preprocessing = Preprocessing(Grid.fixed(32), Preprocessing.scalings * 2)
     case = Case.from_array(ramps)
     error = to_grid(preprocessing.slices(case), case, preprocessing)[0] - ramps
     middle = error[shape[0] // 5 : -shape[0] // 5, shape[1] // 5 : -shape[1] // 5]
@@ -42,7 +47,7 @@ def test_a_letterbox_is_undone_without_a_shift(shape):
 
 def test_a_binary_model_is_cut_at_a_half_on_the_inputs_own_grid():
     truth = disc(90, 20)[:61]
-    (prediction,) = predict_cases([Case.from_array(255 * truth)], Preprocessing(64), lambda x: x, batch_size=2)
+    (prediction,) = stand_in(lambda x: x, Preprocessing(Grid.fixed(64))).predictions([Case.from_array(255 * truth)])
     assert (prediction.classes[0] != truth).sum() < 10
     assert prediction.probabilities is None
 
@@ -51,15 +56,29 @@ def test_the_edges_of_windows_leave_no_seams():
     def blind_at_the_edge(images):
         return np.pad(np.ones_like(images)[:, 1:-1, 1:-1], ((0, 0), (1, 1), (1, 1), (0, 0)))
 
-    case, preprocessing = Case.from_array(noise(100, 130)), Preprocessing(32, patches=True)
+    case, preprocessing = Case.from_array(noise(100, 130)), Preprocessing(Grid.fixed(32, patches=True))
     assert to_grid(blind_at_the_edge(preprocessing.slices(case)), case, preprocessing)[0, 1:-1, 1:-1].min() > 0.9
 
 
-def test_a_large_image_never_has_all_its_probabilities_in_memory():
-    case, preprocessing = Case.from_array(noise(4000, 200)), Preprocessing(64, patches=True)
+def test_memory_does_not_grow_with_voxels_times_labels():
+    case, preprocessing = Case.from_array(noise(200, 48, 48, 1)), Preprocessing(Grid.fixed(32))
+    cleaning = PostProcessing(largest=(1, 2), in_3d=True)
+    predictor = stand_in(lambda x: x.repeat(100, axis=-1), preprocessing, 100, 2, postprocessing=cleaning)
+    next(predictor.predictions([Case.from_array(noise(2, 48, 48, 1))]))  # imports
     tracemalloc.start()
     try:
-        (prediction,) = predict_cases([case], preprocessing, lambda x: x.repeat(4, axis=-1), batch_size=2)
+        (prediction,) = predictor.predictions([case])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 25 * prediction.classes.size  # one byte a label would be 100
+
+
+def test_a_large_image_never_has_all_its_probabilities_in_memory():
+    case, preprocessing = Case.from_array(noise(4000, 200)), Preprocessing(Grid.fixed(64, patches=True))
+    tracemalloc.start()
+    try:
+        (prediction,) = stand_in(lambda x: x.repeat(4, axis=-1), preprocessing, 4, 2).predictions([case])
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

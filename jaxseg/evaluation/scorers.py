@@ -1,0 +1,105 @@
+"""From a predictor's results to scores, tables and the sections of a report."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from jaxseg.data.case import Case, Record, class_indices
+from jaxseg.data.labels import LabelScheme
+from jaxseg.data.read import read_case
+from jaxseg.evaluation.classification import ClassificationScores, nearest_neighbour, thumbnails
+from jaxseg.evaluation.reconstruction import ReconstructionScores
+from jaxseg.evaluation.segmentation import SegmentationScores
+from jaxseg.inference.predictor import Predictor, Row
+from jaxseg.inference.reconstruction import ReconstructionPredictor
+from jaxseg.inference.segmentation import Prediction, SegmentationPredictor
+from jaxseg.reporting.page import Section
+
+Scored = TypeVar("Scored", bound=Predictor)
+
+
+class Scores(NamedTuple):
+    summary: Row
+    tables: dict[str, list[Row]]  # by the stem of their CSV file; "images" is always there
+    sections: list[Section]
+
+
+@dataclass(frozen=True)
+class Scorer(ABC, Generic[Scored]):
+    predictor: Scored
+    tolerance: float  # of surface Dice
+
+    headline: ClassVar[tuple[str, ...]]  # the scores worth printing
+
+    @abstractmethod
+    def score(self, records: Sequence[Record], training: Sequence[Record] = ()) -> Scores:
+        """Baselines learn from `training`."""
+
+
+class SegmentationScorer(Scorer[SegmentationPredictor]):
+    headline = ("dice", "patient_dice", "ccr", "background_ccr")
+
+    def score(self, records: Sequence[Record], training: Sequence[Record] = ()) -> Scores:
+        return score_masks(self.predictor.predictions(map(read_case, records)), self.predictor.labels, self.tolerance)
+
+
+class ClassificationScorer(Scorer[Predictor]):
+    headline = ("balanced_accuracy", "accuracy", "baseline.balanced_accuracy")
+
+    def score(self, records: Sequence[Record], training: Sequence[Record] = ()) -> Scores:
+        names = self.predictor.class_names
+        truth, probabilities, thumbs = class_indices(records, names), [], []
+        for case, outputs in self.predictor.outputs(map(read_case, records)):
+            probabilities.append(outputs.mean(0))
+            thumbs.append(self._thumbnail(case))
+        baseline = None
+        if training:
+            known = np.array([self._thumbnail(case) for case in map(read_case, training)])
+            baseline = nearest_neighbour(known, class_indices(training, names), np.array(thumbs))
+        scores = ClassificationScores(names)
+        scores.add([record.name for record in records], truth, probabilities, baseline)
+        return Scores(scores.summary(), {"images": scores.rows()}, scores.sections())
+
+    def _thumbnail(self, case: Case) -> np.ndarray:
+        return thumbnails(self.predictor.preprocessing.windows(case)).mean(0)
+
+
+class ReconstructionScorer(Scorer[ReconstructionPredictor]):
+    headline = ("mse", "mean_image_mse")
+
+    def score(self, records: Sequence[Record], training: Sequence[Record] = ()) -> Scores:
+        total, count = np.zeros(self.predictor.model.head.shape), 0
+        for case in map(read_case, training or records):
+            originals = self.predictor.originals(case)
+            total, count = total + originals.sum(0), count + len(originals)
+        scores = ReconstructionScores(total / count)
+        for case, images in self.predictor.outputs(map(read_case, records)):
+            name = case.record.name
+            names = [f"{name} [{index}]" for index in range(len(images))] if len(images) > 1 else [name]
+            scores.add(names, self.predictor.originals(case), images)
+        sections = scores.sections(held_out=set(records).isdisjoint(training))
+        return Scores(scores.summary(), {"images": scores.rows()}, sections)
+
+
+_SCORERS: dict[str, type[Scorer[Any]]] = {
+    "segmentation": SegmentationScorer,
+    "classification": ClassificationScorer,
+    "reconstruction": ReconstructionScorer,
+}
+
+
+def scorer_for(predictor: Predictor, tolerance: float) -> Scorer[Any]:
+    return _SCORERS[predictor.spec.task](predictor, tolerance)
+
+
+def score_masks(predictions: Iterable[Prediction], labels: LabelScheme, tolerance: float) -> Scores:
+    scores = SegmentationScores(labels, tolerance=tolerance)
+    for prediction in predictions:
+        scores.add(prediction.case, prediction.classes, None if prediction.removed is None else prediction.removed > 0)
+    tables = {"images": scores.slice_rows(), "patients": scores.patient_rows()}
+    if len(scores.case_rows()) < len(tables["images"]):
+        tables["volumes"] = scores.case_rows()
+    return Scores(scores.summary(), tables, scores.sections())

@@ -1,0 +1,129 @@
+"""A class for every pixel."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from jax import Array
+
+from jaxseg.data.case import Case, Record
+from jaxseg.data.grid import Basis
+from jaxseg.data.labels import LabelScheme
+from jaxseg.data.scans import stem
+from jaxseg.data.stacks import scans, stacked
+from jaxseg.data.write import map_name, measure, output_name, write_map, write_mask
+from jaxseg.errors import unknown
+from jaxseg.inference.clean_up import certainty
+from jaxseg.inference.forward import Forward
+from jaxseg.inference.postprocessing import PostProcessing
+from jaxseg.inference.predictor import Extras, Predictor, Row
+from jaxseg.inference.scale import ScaleChooser
+from jaxseg.inference.windows import Bands, assemble, bands, window_outputs
+from jaxseg.models import Variables
+from jaxseg.models.own import as_outputs
+from jaxseg.reporting.figures import save_overlay
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    case: Case
+    classes: np.ndarray  # uint8 (D, H, W)
+    probabilities: np.ndarray | None = None  # float32 (D, H, W, K)
+    removed: np.ndarray | None = None  # like `classes`: what clean-up took from them
+    certainty: np.ndarray | None = None  # like `classes`, until clean-up has used it
+    voxel: float = 1.0  # how many of the network's voxels one of the case's fills
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SegmentationPredictor(Predictor):
+    """`predict` gives a mask of the input's own shape, in the label values of the training masks."""
+
+    labels: LabelScheme = field(default=LabelScheme((0, 1)))
+    postprocessing: PostProcessing = field(default_factory=PostProcessing)
+    scale: Basis | None = field(default=None, kw_only=True)  # settles what the evidence would otherwise
+
+    table = "measurements.csv"
+
+    def activate(self, logits: Array) -> Array:
+        return self.labels.activate(as_outputs(logits, self.labels.outputs))
+
+    def apply(self, variables: Variables, images: Array) -> Array:
+        first, *mirrored = self.postprocessing.views(partial(self.network, variables), images)
+        return sum(mirrored, first) / (1 + len(mirrored))
+
+    def without_clean_up(self) -> "SegmentationPredictor":
+        """The same model, keeping every piece that it finds."""
+        return replace(self, postprocessing=replace(self.postprocessing, largest=()))
+
+    def with_scale(self, scale: Basis | None) -> "SegmentationPredictor":
+        """The same model, told that scans without a spacing have the training scans' "pixel" size, or their "field"."""
+        if scale not in (None, "pixel", "field"):
+            raise unknown("scale", str(scale), ("pixel", "field"))
+        return replace(self, scale=scale)
+
+    def output_files(self, record: Record, extras: Extras) -> dict[str, Path]:
+        mask = output_name(record)
+        files = {"mask": mask}
+        if extras.overlays:
+            files["overlay"] = "overlays" / mask.with_name(f"{stem(mask)}.png")
+        if extras.probabilities:
+            files["probabilities"] = map_name("probabilities" / mask, self.labels.outputs)
+        return files
+
+    def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[list[Row]]:
+        for prediction in self.predictions(cases, extras.probabilities):
+            case, classes, removed = prediction.case, prediction.classes, prediction.removed
+            files = self.output_files(case.record, extras)
+            write_mask(folder / files["mask"], classes, case, self.labels)
+            if extras.overlays:
+                save_overlay(folder / files["overlay"], case, classes)
+            if prediction.probabilities is not None:
+                write_map(folder / files["probabilities"], prediction.probabilities, case)
+            rows = measure(classes, case, self.labels)
+            if removed is not None:
+                lost = removed[removed > 0]
+                for label, row in zip(self.labels.foreground, rows, strict=True):
+                    row["removed_pixels"] = int(np.count_nonzero(self.labels.covers(lost, label)))
+            yield rows
+
+    def predictions(self, cases: Iterable[Case], probabilities: bool = False) -> Iterator[Prediction]:
+        cleans = bool(self.postprocessing.largest)
+        wanted = {"classes": partial(self.labels.decide, threshold=self.postprocessing.threshold)}
+        wanted |= {"probabilities": partial(np.asarray)} if probabilities else {}
+        wanted |= {"certainty": partial(self.certainty)} if cleans else {}
+        found = (
+            Prediction(case, voxel=voxel, **dict(zip(wanted, assemble(rows, case, *wanted.values()), strict=True)))
+            for case, voxel, rows in self.bands(cases, self.forward)
+        )
+        if not cleans:
+            return found
+        return (one for scan in scans(found, lambda one: one.case) for one in self._cleaned(scan))
+
+    def bands(self, cases: Iterable[Case], forward: Forward) -> Iterator[tuple[Case, float, Bands]]:
+        """Each case, its `Prediction.voxel`, and the outputs of `forward` on its own grid, at a suitable scale."""
+        prepared = self.preprocessing
+        chooser = ScaleChooser(prepared, self.labels, self.forward, self.scale, self.remark)
+        zoomed = chooser.zoomed(stacked(cases, prepared.stack_depth))
+        batch_size = forward.batch_size_for(prepared.grid.input_shape, prepared.channels)
+        for (case, zoom), outputs in window_outputs(zoomed, prepared, forward, batch_size):
+            yield case, prepared.grid.voxel(case.geometry, zoom or 1), bands(outputs, case, prepared, zoom)
+
+    def certainty(self, probabilities: np.ndarray) -> np.ndarray:
+        """Of the likeliest label in (..., K)."""
+        return certainty(probabilities[..., -len(self.labels.foreground) :].max(-1))
+
+    def _cleaned(self, scan: list[Prediction]) -> Iterator[Prediction]:
+        classes = np.concatenate([one.classes for one in scan])
+        certainties = np.concatenate([one.certainty for one in scan if one.certainty is not None])
+        removed = self.postprocessing.removed(classes, certainties, scan[0].voxel, self.labels)
+        classes -= removed
+        for one, kept, lost in zip(scan, np.split(classes, len(scan)), np.split(removed, len(scan)), strict=True):
+            yield replace(one, classes=kept, removed=lost, certainty=None)
+
+    def _answer(self, case: Case) -> np.ndarray:
+        return self.labels.decode(next(self.predictions([case])).classes)
+
+    def _probabilities(self, case: Case) -> np.ndarray:
+        return next(assemble(rows, case, np.asarray)[0] for _, _, rows in self.bands([case], self.forward))
