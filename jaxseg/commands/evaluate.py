@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from jaxseg.config import Config
+from jaxseg.data.arrays import Arrays
 from jaxseg.data.labels import Names
 from jaxseg.data.layouts import Globs
-from jaxseg.data.arrays import Arrays
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.sources import list_source
 from jaxseg.data.survey import survey_listing, with_options

@@ -41,7 +41,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Grid:
+class Lattice:
     """A lattice of voxels in patient space (LPS millimetres), with axes in a file's own x, y, z order."""
 
     size: tuple[int, ...]
@@ -56,7 +56,7 @@ class Geometry:
 
     shape: tuple[int, ...]  # (D, H, W)
     spacing: tuple[float, ...] | None = None  # (z, y, x) in millimetres, where known
-    grid: Grid | None = None  # as stored, before reorientation; pictures have none
+    grid: Lattice | None = None  # as stored, before reorientation; pictures have none
     pixel_size: float | None = None  # in millimetres, as the user gave it in place of a header's
 
     @property

@@ -5,7 +5,7 @@ from itertools import permutations, product
 
 import numpy as np
 
-from jaxseg.data.case import Grid
+from jaxseg.data.case import Lattice
 
 _TOLERANCE = 0.1  # voxels, anywhere in the volume
 _UNITS = (1, 1e3, 10, 1e-3, 1e-6)  # the millimetres in those that a header may state
@@ -18,7 +18,7 @@ _VIEWS = {
 }
 
 
-def affine(grid: Grid) -> np.ndarray:
+def affine(grid: Lattice) -> np.ndarray:
     """The 4x4 matrix from a voxel's (x, y, z, 1) to LPS millimetres."""
     matrix = np.eye(4)
     matrix[:3, :3] = np.reshape(grid.direction, (3, 3)) * grid.spacing
@@ -26,15 +26,15 @@ def affine(grid: Grid) -> np.ndarray:
     return matrix
 
 
-def from_affine(size: tuple[int, ...], matrix: np.ndarray) -> Grid:
+def from_affine(size: tuple[int, ...], matrix: np.ndarray) -> Lattice:
     if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:3, :3]) < 3:
         raise ValueError("its spacing or orientation is degenerate")
     spacing = np.linalg.norm(matrix[:3, :3], axis=0)
     fields = (np.asarray(size), spacing, matrix[:3, 3], matrix[:3, :3] / spacing)
-    return Grid(*(tuple(field.ravel().tolist()) for field in fields))
+    return Lattice(*(tuple(field.ravel().tolist()) for field in fields))
 
 
-def canonical(grid: Grid) -> Grid:
+def canonical(grid: Lattice) -> Lattice:
     """The same voxels in the order a radiologist views them, whichever way the file stores them.
 
     Slices are axial, unless the scan is one slice or a stack of thick slices in another plane.
@@ -52,12 +52,12 @@ def canonical(grid: Grid) -> Grid:
     return from_affine(size, affine(grid) @ steps)
 
 
-def part(grid: Grid, first: tuple[int, ...], size: tuple[int, ...]) -> Grid:
+def part(grid: Lattice, first: tuple[int, ...], size: tuple[int, ...]) -> Lattice:
     """The box of this size that begins at the voxel `first` (x, y, z)."""
     return replace(grid, size=size, origin=tuple((affine(grid)[:3] @ [*first, 1]).tolist()))
 
 
-def unsheared(grid: Grid) -> Grid:
+def unsheared(grid: Lattice) -> Lattice:
     """With the slices stacked along their normal, as tools that know no shear place the scan of a tilted gantry."""
     direction = np.reshape(grid.direction, (3, 3))
     normal = np.cross(direction[:, 0], direction[:, 1])
@@ -65,7 +65,7 @@ def unsheared(grid: Grid) -> Grid:
     return replace(grid, direction=tuple(direction.ravel().tolist()))
 
 
-def locate(array: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray, tuple[slice, ...]] | None:
+def locate(array: np.ndarray, source: Lattice, target: Lattice) -> tuple[np.ndarray, tuple[slice, ...]] | None:
     """A view of `array` (z, y, x, ...) in the target's axis order, and the region of the target it fills.
 
     None unless every source voxel is a target voxel.
@@ -87,7 +87,7 @@ def locate(array: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray, t
     return np.flip(turned, flips), tuple(slice(first[axis], last[axis] + 1) for axis in (2, 1, 0))
 
 
-def locate_as_shown(array: np.ndarray, source: Grid, stored: Grid) -> tuple[np.ndarray, tuple[slice, ...]] | None:
+def locate_as_shown(array: np.ndarray, source: Lattice, stored: Lattice) -> tuple[np.ndarray, tuple[slice, ...]] | None:
     """`locate` on the canonical grid, for a file that covers a scan as ITK shows it: with no shear, in any unit."""
     for unit in _UNITS:
         shown = from_affine(stored.size, affine(unsheared(stored)) / np.array([unit, unit, unit, 1])[:, None])
@@ -97,14 +97,14 @@ def locate_as_shown(array: np.ndarray, source: Grid, stored: Grid) -> tuple[np.n
     return None
 
 
-def reorient(array: np.ndarray, source: Grid, target: Grid) -> np.ndarray:
+def reorient(array: np.ndarray, source: Lattice, target: Lattice) -> np.ndarray:
     """A view of `array` on another ordering of the same voxels."""
     located = locate(array, source, target)
     assert located is not None
     return located[0]
 
 
-def describe(grid: Grid) -> str:
+def describe(grid: Lattice) -> str:
     """
     >>> describe(from_affine((4, 5, 6), np.diag([1, -1, 2.5, 1])))
     '4 x 5 x 6 voxels of 1 x 1 x 2.5 mm from (0, 0, 0) along (1 0 0, 0 -1 0, 0 0 1)'

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 
-from jaxseg.data.case import Grid
+from jaxseg.data.case import Lattice
 from jaxseg.data.formats.dicom_headers import (
     ANNOTATIONS,
     frame_count,
@@ -64,7 +64,7 @@ def series_files(path: Path, series: str | None) -> list[Path]:
     raise JaxsegError(f"{path} holds these DICOM series ({listed}). Choose one in a manifest's series column.")
 
 
-def arrange(name: Path, headers: dict[Path, pydicom.Dataset]) -> tuple[list[Frame], Grid, bool]:
+def arrange(name: Path, headers: dict[Path, pydicom.Dataset]) -> tuple[list[Frame], Lattice, bool]:
     """The frames in the order of the grid's slices, that grid, and whether its spacing is stated."""
     frames = [(path, frame) for path, header in headers.items() for frame in range(frame_count(header))]
     grids = [grid for path, frame in frames if (grid := frame_grid(headers[path], frame))]
@@ -79,7 +79,7 @@ def arrange(name: Path, headers: dict[Path, pydicom.Dataset]) -> tuple[list[Fram
     return frames, from_affine((first.Columns, first.Rows, len(frames)), np.diag([*steps, 1])), bool(spacing)
 
 
-def _stacked(name: Path, frames: list[Grid]) -> tuple[list[int], Grid]:
+def _stacked(name: Path, frames: list[Lattice]) -> tuple[list[int], Lattice]:
     """The frames' order along their normal, and the grid they form, sheared if the gantry was tilted."""
     if len(frames) == 1:
         return [0], frames[0]

@@ -11,7 +11,7 @@ import pydicom
 from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
-from jaxseg.data.case import Grid
+from jaxseg.data.case import Lattice
 from jaxseg.data.lattice import from_affine
 
 _GROUPS = {  # where a multi-frame file keeps what a single frame has at the top level
@@ -103,7 +103,7 @@ def frame_value(header: pydicom.Dataset, frame: int, keyword: str, default: Any 
     return next((value for holder in holders if (value := holder.get(keyword)) is not None), default)
 
 
-def frame_grid(header: pydicom.Dataset, frame: int) -> Grid | None:
+def frame_grid(header: pydicom.Dataset, frame: int) -> Lattice | None:
     """Where one frame lies in the patient, if the file says."""
     keywords = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
     position, orientation, spacing = values = [frame_value(header, frame, keyword) for keyword in keywords]
@@ -144,7 +144,7 @@ def pixel_size(header: pydicom.Dataset) -> tuple[float, float] | None:
 
 def sort_out(files: Iterable[Path]) -> Contents:
     """Group files into series, in the order of their first files. Doses, plans, reports and indexes are left out."""
-    stacks: dict[Any, list[tuple[Grid, list[Path]]]] = defaultdict(list)
+    stacks: dict[Any, list[tuple[Lattice, list[Path]]]] = defaultdict(list)
     series, alone, damaged, annotations, uids = [], [], [], {}, {}
     for path in files:
         try:
@@ -179,7 +179,7 @@ def _is_scan(header: pydicom.Dataset) -> bool:
     return header.Modality != "RTDOSE" and ("Rows" in header or "Image Storage" in kind.name)
 
 
-def parallel(first: Grid, second: Grid) -> bool:
+def parallel(first: Lattice, second: Lattice) -> bool:
     """Whether two frames have the same orientation and pixel size."""
     numbers = [(*grid.direction, *grid.spacing[:2]) for grid in (first, second)]
     return all(abs(one - other) < 1e-3 for one, other in zip(*numbers, strict=True))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 
-from jaxseg.data.case import Grid
+from jaxseg.data.case import Lattice
 from jaxseg.data.formats.dicom_headers import frame_count, frame_grid, frame_value, read_summary
 from jaxseg.data.formats.dicom_pixels import decoded
 from jaxseg.data.lattice import canonical, describe, locate, part
@@ -19,7 +19,7 @@ _UNNAMED = re.compile(r"(segment|label|roi)?[ _-]*[0-9]*", re.IGNORECASE)  # as 
 _ANY_TISSUE = ("85756007", "T-D0050")  # the code that editors give a segment of no stated type
 
 
-def read(path: Path, image: Path | str, grid: Grid) -> Structures:
+def read(path: Path, image: Path | str, grid: Lattice) -> Structures:
     """The segments on the canonical form of `grid`. What the frames leave out is background."""
     header = read_summary(path)
     require_within_limits(path, 1, header.Rows, header.Columns)
@@ -90,7 +90,7 @@ def _unpacked(header: pydicom.Dataset) -> Iterator[np.ndarray]:
         yield bits[bit : bit + size].reshape(header.Rows, header.Columns)
 
 
-def _referenced_grid(header: pydicom.Dataset, frame: int, image: Grid) -> Grid | None:
+def _referenced_grid(header: pydicom.Dataset, frame: int, image: Lattice) -> Lattice | None:
     """A radiograph or a cine loop has no position, so a frame drawn on it only says which frame that was."""
     sources = frame_value(header, frame, "SourceImageSequence", [])
     number = next((source.get("ReferencedFrameNumber") for source in sources), None)

@@ -14,7 +14,7 @@ from pydicom.uid import generate_uid
 from pydicom.valuerep import DA, TM
 
 import jaxseg
-from jaxseg.data.case import Case, Grid, Record
+from jaxseg.data.case import Case, Lattice, Record
 from jaxseg.data.formats import by_content
 from jaxseg.data.formats.dicom import arrange, series_files
 from jaxseg.data.formats.dicom_headers import frame_count, frame_grid, read_header, uid_of
@@ -33,7 +33,7 @@ class Source:
     """The header and the frame of each slice of `grid`."""
 
     slices: list[tuple[pydicom.Dataset, int]]
-    grid: Grid
+    grid: Lattice
 
     @property
     def first(self) -> pydicom.Dataset:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import SimpleITK as sitk
 
-from jaxseg.data.case import Grid
+from jaxseg.data.case import Lattice
 from jaxseg.data.formats.raster import Raster, as_channels
 from jaxseg.data.lattice import from_affine
 from jaxseg.data.limits import require_within_limits
@@ -78,7 +78,7 @@ def _header(path: Path) -> sitk.ImageFileReader:
     return reader
 
 
-def write(path: Path, pixels: np.ndarray, grid: Grid, like: Path | None = None) -> None:
+def write(path: Path, pixels: np.ndarray, grid: Lattice, like: Path | None = None) -> None:
     """Write (z, y, x, channels), in the units of `like`, and in two dimensions if it has only two."""
     unit = _unit(like) if like and path.suffix.lower() == ".nrrd" else 1
     grid = replace(grid, spacing=tuple(np.divide(grid.spacing, unit)), origin=tuple(np.divide(grid.origin, unit)))

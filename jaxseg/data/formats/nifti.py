@@ -10,7 +10,7 @@ import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 
-from jaxseg.data.case import Grid
+from jaxseg.data.case import Lattice
 from jaxseg.data.formats.raster import Raster, as_channels, rescaled, stack
 from jaxseg.data.lattice import affine, from_affine, unsheared
 from jaxseg.data.limits import require_within_limits
@@ -53,7 +53,7 @@ def _planes(path: Path, stored: ArrayProxy, shape: tuple[int, int, int]) -> Iter
         file.read(1)  # gzip checks its checksum only at the very end
 
 
-def write(path: Path, pixels: np.ndarray, grid: Grid, like: Path | None = None) -> None:
+def write(path: Path, pixels: np.ndarray, grid: Lattice, like: Path | None = None) -> None:
     """Write (z, y, x, channels). From `like`, a NIfTI file on the same grid, only the geometry is copied."""
     if pixels.shape[-1] == 3 and pixels.dtype == np.uint8:
         pixels = np.ascontiguousarray(pixels).view([(band, np.uint8) for band in "RGB"])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxseg.data.case import Grid
+from jaxseg.data.case import Lattice
 from jaxseg.errors import JaxsegError
 
 _INT16 = np.iinfo(np.int16)
@@ -18,7 +18,7 @@ class Raster:
     """One file's pixels in its own order. Pictures are upright and have lost their alpha channel."""
 
     pixels: np.ndarray  # (z, y, x, channels)
-    grid: Grid | None = None
+    grid: Lattice | None = None
     calibrated: bool = False  # whether the grid's spacing is stated, not assumed
     modality: str | None = None
     palette: np.ndarray | None = None  # (entries, 3) colours, when the pixels are indices

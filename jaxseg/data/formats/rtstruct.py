@@ -9,7 +9,7 @@ import numpy as np
 import pydicom
 from pydicom.dataelem import RawDataElement
 
-from jaxseg.data.case import Grid
+from jaxseg.data.case import Lattice
 from jaxseg.data.formats.contours import fill
 from jaxseg.data.lattice import affine, canonical, describe
 from jaxseg.data.limits import (
@@ -32,7 +32,7 @@ class _Contour:
     xor: bool
 
 
-def read(path: Path, image: Path | str, grid: Grid) -> Structures:
+def read(path: Path, image: Path | str, grid: Lattice) -> Structures:
     """The regions on the canonical form of `grid`. One with no closed contour there counts as not drawn."""
     require_at_most(path, path.stat().st_size, MAX_RTSTRUCT_BYTES, "bytes")
     target = canonical(grid)
@@ -81,7 +81,7 @@ def _between_slices(levels: np.ndarray) -> bool:
     return not finer and np.abs(levels - levels.round()).max() > _OFF_SLICE
 
 
-def _contours(path: Path, grid: Grid) -> Iterator[_Contour]:
+def _contours(path: Path, grid: Lattice) -> Iterator[_Contour]:
     """Points and open lines enclose nothing, and are left out."""
     dataset = pydicom.dcmread(path, force=True)
     if not _is_whole(dataset):
