@@ -57,17 +57,17 @@ def dice(logits: Array, classes: Array) -> Array:
 
 
 def image_dice(logits: Array, classes: Array) -> Array:
-    """`dice` for each image (N, H, W) apart, over those that hold the class, so that a small lesion counts in full."""
+    """`dice` for each image (N, *space) apart, over those that hold the class, so that a small lesion counts in full."""
     return _shortfall(*(part.sum(0) for part in _region_sums("image_dice", logits, classes)))
 
 
 def segmentation_sums(logits: Array, classes: Array, terms: Collection[str]) -> dict[str, Array]:
-    """For each image (N, H, W), the sums from which `total` makes the loss, however the batch is divided."""
+    """For each image (N, *space), the sums from which `total` makes the loss, however the batch is divided."""
     known = classes < max(logits.shape[-1], 2)
     by_pixel = [loss(logits, classes) for loss in (cross_entropy, focal) if loss.__name__ in terms]
     sums = {"loss": sum(by_pixel, jnp.zeros_like(known, logits.dtype)), "weight": known.astype(jnp.float32)}
     by_region = [_region_sums(name, logits, classes) for name in _MISS_WEIGHTS if name in terms]
-    sums = {name: values.sum((1, 2)) for name, values in sums.items()}
+    sums = {name: values.sum(_spatial_axes(classes)) for name, values in sums.items()}
     for name, parts in zip(("overlap", "extent"), zip(*by_region, strict=True), strict=False):
         sums[name] = jnp.stack(parts, 1)
     return sums
@@ -80,10 +80,11 @@ def total(sums: Mapping[str, Any]) -> Any:
 
 
 def _region_sums(name: str, logits: Array, classes: Array) -> tuple[Array, Array]:
-    overlap, extent = (part.sum((1, 2)) for part in _overlaps(logits, classes, _MISS_WEIGHTS[name]))
+    axes = _spatial_axes(classes)
+    overlap, extent = (part.sum(axes) for part in _overlaps(logits, classes, _MISS_WEIGHTS[name]))
     if name != "image_dice":
         return overlap, extent
-    true = jax.nn.one_hot(classes, overlap.shape[-1] + 1)[..., 1:].sum((1, 2))
+    true = jax.nn.one_hot(classes, overlap.shape[-1] + 1)[..., 1:].sum(axes)
     present = (true >= _LEAST_PIXELS).astype(overlap.dtype)
     return present * overlap / extent.clip(min=1), present
 
@@ -96,14 +97,18 @@ def _overlaps(logits: Array, classes: Array, miss_weight: float) -> tuple[Array,
     return predicted * true, miss_weight * true + (1 - miss_weight) * predicted
 
 
+def _spatial_axes(classes: Array) -> tuple[int, ...]:
+    return tuple(range(1, classes.ndim))
+
+
 def _shortfall(overlap: Any, extent: Any) -> Any:
     return 1 - ((overlap + 1) / (extent + 1)).mean(-1)
 
 
 def mean_squared_error(logits: Array, images: Array) -> Array:
-    """The mean of (sigmoid(logits) - images)² over each image (..., H, W, C).
+    """The mean of (sigmoid(logits) - images)² over each image (N, *space, C).
 
     >>> mean_squared_error(jnp.zeros((1, 2, 2, 3)), jnp.ones((1, 2, 2, 3))).tolist()
     [0.25]
     """
-    return jnp.square(jax.nn.sigmoid(logits) - images).mean((-3, -2, -1))
+    return jnp.square(jax.nn.sigmoid(logits) - images).mean(tuple(range(1, logits.ndim)))

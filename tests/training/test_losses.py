@@ -27,6 +27,15 @@ def test_summing_by_image_gives_each_loss_and_ignored_pixels_get_no_gradient(ter
     assert np.isfinite(gradient).all() and gradient[2].all() and not gradient[1, :5].any()
 
 
+def test_a_volume_costs_what_its_pixels_do_in_a_picture():
+    logits, classes = example(3)
+    terms = ["cross_entropy", "dice", "image_dice"]
+    flat = losses.segmentation_sums(logits, classes, terms)
+    deep = losses.segmentation_sums(logits.reshape(3, 4, 5, 20, 3), classes.reshape(3, 4, 5, 20), terms)
+    for name in flat:
+        np.testing.assert_allclose(deep[name], flat[name], rtol=1e-5)
+
+
 def test_image_dice_counts_a_small_lesion_in_full_and_leaves_out_images_without_one():
     def first(*counts):
         return np.arange(400).reshape(20, 20) < np.reshape(counts, (-1, 1, 1))
