@@ -57,7 +57,7 @@ def dice(logits: Array, classes: Array) -> Array:
 
 
 def image_dice(logits: Array, classes: Array) -> Array:
-    """`dice` for each image (N, *space) apart, over those that hold the class, so that a small lesion counts in full."""
+    """`dice` for each image (N, *space), over those that hold the class, so that a small lesion counts in full."""
     return _shortfall(*(part.sum(0) for part in _region_sums("image_dice", logits, classes)))
 
 
