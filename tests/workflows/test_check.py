@@ -46,7 +46,7 @@ def test_too_few_patients_is_said_but_is_no_fault(tmp_path):
 
 
 def test_an_ambiguous_folder_can_be_checked_as_one_pair(tmp_path):
-    write(tmp_path, "ct.nii.gz", "photo.png", "liver_seg.nrrd")
+    write(tmp_path, "ct.nii.gz", "other/mr.nii.gz", "liver_seg.nrrd")
     assert "--mask" in check(tmp_path, out=tmp_path).problems[0]
     result = check(tmp_path / "ct.nii.gz", mask=tmp_path / "liver_seg.nrrd")
     assert not result.problems and "3 x 16 x 16 (1)" in result.text and "1 x 1 x 1 mm" in result.text

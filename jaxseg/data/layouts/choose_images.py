@@ -11,7 +11,10 @@ from jaxseg.data.layouts.places import Place
 from jaxseg.data.listing import by_cause, some
 
 # Words for one scan at several stages, which are not its channels.
-_VERSIONS = words_of("raw orig original processed preprocessed resampled resized normalized normalised denoised aug")
+_VERSIONS = words_of(
+    "raw orig original processed preprocessed resampled resized normalized normalised norm denoised corrected aug "
+    "crop cropped masked stripped brain"
+)
 
 
 def choose_images(found: Pairing) -> None:
@@ -52,7 +55,8 @@ def choose_images(found: Pairing) -> None:
     found.pairs = whole
     found.problems += by_cause(faults)
     if found.channels and whole:
-        found.notes.append(f"Each case has {len(found.channels)} channels, in this order: {', '.join(found.channels)}.")
+        spelt = ", ".join(name or "no suffix" for name in found.channels)
+        found.notes.append(f"Each case has {len(found.channels)} channels, in this order: {spelt}.")
     if found.spare:
         names_left = some([image.name for image in found.spare])
         found.notes.append(f"Left out as previews, or as channels of another size or of few cases: {names_left}.")
@@ -75,11 +79,8 @@ def channel_fault(files: dict[str, list[Place]], channels: tuple[str, ...]) -> t
             return "rivals", images[0].name, f"{paths} fit the same mask. Choose with --images, or in a manifest."
     if absent := [f"_{name}" if name.isdigit() else name for name in channels if name not in files]:
         first = everything[0]
-        return (
-            "absent",
-            first.name,
-            f"{first.scan.path}: channel {', '.join(absent)} is missing. Add it or remove the case.",
-        )
+        remedy = "Add it, remove the case, or choose with --images."
+        return "absent", first.name, f"{first.scan.path}: channel {', '.join(absent)} is missing. {remedy}"
     return None
 
 

@@ -74,11 +74,11 @@ def _without(found: Pairing, masks: set[Place]) -> MaskSets:
 
 def _label(found: Pairing, sets: MaskSets) -> None:
     names = sets.names()
-    if not all(names.values()) or len(set(names.values())) < len(names):
+    if not sets.are_told_apart(names):
         names = sets.spelt_out()
     for pair in found.pairs:
         pair.labels = {mask: names[sets.variant[mask]] for mask in pair.masks}
-    found.notes.append(f"Each mask file is one label, named by its path: {some(sorted(names.values()), 12)}.")
+    found.notes.append(f"Each mask file is one label, named by its path: {some(sorted(set(names.values())), 12)}.")
 
 
 def _refuse_twins(found: Pairing) -> None:

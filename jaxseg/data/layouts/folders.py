@@ -13,7 +13,7 @@ from jaxseg.data.layouts.choose_masks import choose_masks
 from jaxseg.data.layouts.globs import Globs
 from jaxseg.data.layouts.leftovers import drop_strays, forgotten, pairing_problems, settle_orphans
 from jaxseg.data.layouts.pairing import Pair, Pairing, pair_files
-from jaxseg.data.layouts.parts import part_named
+from jaxseg.data.layouts.parts import part_named, without_parts
 from jaxseg.data.layouts.patients import name_by_folder, telling_folders
 from jaxseg.data.layouts.places import Place, plain_folders
 from jaxseg.data.layouts.unread import no_pairs, refuse_unreadable, unread_annotations
@@ -96,7 +96,7 @@ def _records(found: Pairing, pairs: list[Pair]) -> tuple[list[Record], list[str]
     records = [replace(as_record(pair, found.channels), split=part) for pair, part in zip(pairs, parts, strict=True)]
     folders = [plain_folders(record.name) for record in records]
     if notes or not by_convention:
-        folders = [tuple(folder for folder in path if not part_named(folder)) for path in folders]
+        folders = without_parts(folders)
     if not by_convention:
         folders = telling_folders(folders, [pair.masks[0].parsed if pair.masks else None for pair in pairs])
     records, by_folder = name_by_folder(records, folders, masked=bool(found.links), one_each=not by_convention)
@@ -125,7 +125,7 @@ def _conclusion(found: Pairing) -> list[str]:
     if all(pair.same_name for pair in found.pairs):
         return []
     pair = found.pairs[0]
-    how = "by what the annotations say" if pair.items or pair.masks[0].scan.uids else "by their names"
+    how = "by what the annotations say" if pair.items or pair.masks[0].scan.annotation else "by their names"
     return [f"Images and masks are paired {how}, such as {pair.images[0].name} with {pair.masks[0].name}."]
 
 

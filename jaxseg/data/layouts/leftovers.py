@@ -33,8 +33,9 @@ def settle_orphans(found: Pairing) -> None:
 
 def drop_strays(found: Pairing) -> None:
     if _has_image_folders(found) and not found.globs.images:
-        strays = [image.name for image in found.bare if image.role != "image"]
-        found.bare = [image for image in found.bare if image.role == "image"]
+        labelled = {None, *(pair.images[0].split for pair in found.pairs)}
+        strays = [image.name for image in found.bare if image.role != "image" and image.split in labelled]
+        found.bare = [image for image in found.bare if image.role == "image" or image.split not in labelled]
         found.notes += [f"Left out because they lie outside the image folders: {some(strays)}."] if strays else []
 
 
@@ -71,7 +72,7 @@ def forgotten(found: Pairing, cases: list[list[Place]]) -> list[list[Place]]:
     bare = Counter(files[0].folder for files in cases)
     parts = {part_named(pair.images[0].bare) for pair in found.pairs} if cases else set()
     doubtful = [files for files in cases if part_named(files[0].bare) in parts or not part_named(files[0].bare)]
-    if len(doubtful) == 1:
+    if len(doubtful) == 1 and _depth(doubtful[0][0]) in {_depth(pair.images[0]) for pair in found.pairs}:
         return doubtful  # even where its folder holds nothing else
     return [files for files in doubtful if bare[files[0].folder] <= labelled[files[0].folder]]
 
@@ -101,6 +102,10 @@ def pairing_problems(found: Pairing, bare: list[Place], unlabelled: list[Place])
         verb = "is a mask" if len(orphans) == 1 else "are masks"
         problems.append(f"{_listed(orphans)} {verb} with no image. Add the image, or remove the mask.")
     return problems
+
+
+def _depth(place: Place) -> int:
+    return place.name.count("/")
 
 
 def _stem(place: Place) -> str:

@@ -8,8 +8,9 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from pathlib import PurePosixPath
 
-from jaxseg.data.layouts.names import DERIVED_WORDS, MASK_WORDS
+from jaxseg.data.layouts.names import DERIVED_WORDS, MASK_WORDS, parse
 from jaxseg.data.layouts.places import Place
 from jaxseg.data.limits import MAX_CHANNELS
 
@@ -77,6 +78,21 @@ def link_by_name(masks: list[Place], images: list[Place], fixed: frozenset[str] 
                 if key in by_key and len(own) == finest[family] and (own or family or _is_one_case(images)):
                     links.setdefault(mask, Link([], ids)).images.extend(by_key[key])
     return _without_coincidences(links)
+
+
+def link_by_folder(masks: list[Place], images: list[Place], others: dict[Place, Link]) -> dict[Place, Link]:
+    """A mask with no number in its name belongs to the only scan of its patient's folder, whatever that is called."""
+    below = defaultdict(list)
+    for image in images if masks else ():
+        for folder in PurePosixPath(image.name).parents[:-1]:
+            below[folder].append(image)
+    taken = {image for link in others.values() for image in link.images}
+    links = {}
+    for mask in masks:
+        near = next((below[folder] for folder in PurePosixPath(mask.name).parents if folder in below), [])
+        if len(near) == 1 and near[0] not in taken and not parse(mask.bare.rpartition("/")[2]).ids:
+            links[mask] = Link(near)
+    return links if len(links) < len(others) else {}  # the exceptions to a pairing, and no pairing by itself
 
 
 def _tables(places: list[Place], shared: frozenset[str], telling: frozenset[str]) -> list[_Table]:

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from jaxseg.data.layouts.links import Link
 from jaxseg.data.layouts.looks import Look, look_at, same_outline
-from jaxseg.data.layouts.names import DERIVED_WORDS, says_rater, words_of
+from jaxseg.data.layouts.names import DERIVED_WORDS, PREDICTION_WORDS, says_rater, words_of
 from jaxseg.data.layouts.places import Place
 from jaxseg.data.layouts.variants import (
     NUMBERED_STRUCTURES,
@@ -89,6 +89,11 @@ class MaskSets:
             names[variant] = "" if variant.format else next(filter(None, map(structure_in, own)), "")
         return names
 
+    def are_told_apart(self, names: dict[Variant, str]) -> bool:
+        """Whether each variant has a name, which it shares only with variants of other cases."""
+        together = {frozenset(self.variant[mask] for mask in masks) for masks in self.cases}
+        return all(names.values()) and all(len({names[variant] for variant in own}) == len(own) for own in together)
+
     def spelt_out(self) -> dict[Variant, str]:
         """Names that differ, where those of the structures do not."""
         everywhere = set.intersection(*(set(variant.parts) for variant in self.files))
@@ -109,7 +114,7 @@ class MaskSets:
     def are_structures(self) -> bool:
         """Whether each variant is one structure of its own."""
         names = self.names()
-        if not all(names.values()) or len(set(names.values())) < len(names):
+        if not self.are_told_apart(names):
             return False
         if any(says_rater(variant.words) or words_of(name) & _NO_STRUCTURES for variant, name in names.items()):
             return False
@@ -142,11 +147,12 @@ class MaskSets:
         return odd
 
     def derived(self) -> set[Place]:
-        """Overlays, predictions and maps of instances, in the cases that have another mask."""
+        """Predictions, and in the cases that have another mask, overlays and maps of instances."""
         shared = frozenset.intersection(*(variant.words for variant in self.files))
         secondary = {variant for variant in self.files if (variant.words - shared) & DERIVED_WORDS}
         cases = [masks for masks in self.cases if any(self.variant[mask] not in secondary for mask in masks)]
-        return {mask for masks in cases for mask in masks if self.variant[mask] in secondary}
+        predicted = {mask for mask, variant in self.variant.items() if (variant.words - shared) & PREDICTION_WORDS}
+        return predicted | {mask for masks in cases for mask in masks if self.variant[mask] in secondary}
 
     def readings(self) -> list[list[Place]]:
         """The rival sets. Many variants in one folder are one set, with a file for each structure."""

@@ -23,9 +23,11 @@ def _set(text: str) -> frozenset[str]:
 MASK_WORDS = _set(
     "mask msk label lbl labelmap seg segm segmentation gt groundtruth ground truth annotation annot anno manual contour"
 )
-# Pictures that were made from a mask, a model's output, or the same mask with a number for each object.
-DERIVED_WORDS = _set(
-    "overlay preview thumbnail viz vis visualization visualisation color colour pred prediction object instance inst"
+PREDICTION_WORDS = _set("pred predicted prediction inference")
+# With the pictures that were made from an image or a mask, and the same mask with a number for each object.
+DERIVED_WORDS = PREDICTION_WORDS | _set(
+    "overlay preview thumbnail screenshot snapshot viz vis visualization visualisation color colour bbox superpixel "
+    "object instance inst"
 )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jaxseg.data.layouts.globs import Globs, matching
-from jaxseg.data.layouts.links import Link, link_by_name
+from jaxseg.data.layouts.links import Link, link_by_folder, link_by_name
 from jaxseg.data.layouts.names import MASK_WORDS, words_of
 from jaxseg.data.layouts.places import Place, with_channels
 from jaxseg.data.layouts.references import absent_images, link_by_reference, with_series_matched
@@ -62,6 +62,9 @@ def pair_files(folder: Path, places: list[Place], globs: Globs, *, by_pixels: bo
         if absent := absent_images(mask, references[mask]):
             found.notes.append(f"{mask.name} lists images that are not here, or not once: {some(absent)}.")
     by_name = [mask for mask in chosen_masks if mask not in references and mask.format != "COCO"]
+    found.spare = _previews(by_name, images, globs)
+    previews = set(found.spare)
+    images = [image for image in images if image not in previews]
     links = _links(by_name, images, globs, search_all=not references)
     found.links = links | {mask: linked[0] for mask, linked in references.items() if linked}
     found.pairs = _pairs(images, {mask: [link] for mask, link in links.items()} | references)
@@ -112,6 +115,17 @@ def _without_sources(found: Pairing, masks: list[Place], images: list[Place]) ->
     return [mask for mask in masks if not mask.format]
 
 
+def _previews(masks: list[Place], images: list[Place], globs: Globs) -> list[Place]:
+    """The pictures, where the masks are volumes and each has a scan without them."""
+    pictures = [image for image in images if image.is_picture]
+    if not 0 < len(pictures) < len(images) or not masks or any(mask.is_picture or mask.format for mask in masks):
+        return []
+    scans = [image for image in images if not image.is_picture]
+    keys = {mask.key for mask in masks}
+    all_linked = len(_links(masks, scans, globs, search_all=False)) == len(masks)
+    return pictures if all_linked and not any(picture.key in keys for picture in pictures) else []
+
+
 def _links(masks: list[Place], images: list[Place], globs: Globs, *, search_all: bool) -> dict[Place, Link]:
     """By equal names, and if that leaves any file over, by names that differ in a fixed part."""
     by_key = defaultdict(list)
@@ -130,6 +144,7 @@ def _links(masks: list[Place], images: list[Place], globs: Globs, *, search_all:
     for mask, link in exact.items():
         more = [image for image in links[mask].images if image not in taken] if mask in links else []
         links[mask] = Link(link.images + more)
+    links |= link_by_folder([mask for mask in searched if mask not in links], images, links)
     return {mask: links[mask] for mask in masks if mask in links}
 
 

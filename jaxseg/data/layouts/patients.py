@@ -9,12 +9,12 @@ from pathlib import PurePosixPath
 from jaxseg.data.case import Record
 from jaxseg.data.layouts.names import Name, parse
 from jaxseg.data.layouts.places import plain_folders
-from jaxseg.data.layouts.visits import are_visits
+from jaxseg.data.layouts.visits import MOST_CLASSES, are_visits
 from jaxseg.data.listing import Listing, some
 from jaxseg.errors import JaxsegError
 
-_MOST_CLASSES = 10
-_SAYS_PATIENT = re.compile(r"(patient|subject|case)(?![a-z]{2})|(p|pt|pat|sub)[\W_]?\d", re.IGNORECASE)
+_SAYS_PATIENT = re.compile(r"(patient|subject|case)(?![a-z]{2})|(p|pt|pat|sub)[\W_]?\d|sub-", re.IGNORECASE)
+_SAYS_BATCH = re.compile(r"(.*[\W_])?(fold|subset|set|batch|part|data)[\W_]?\d{1,2}", re.IGNORECASE)
 _CODE = re.compile(r"\d|^..?$")
 
 
@@ -42,7 +42,7 @@ def name_by_folder(
             notes.append(f"Folders read as patients: {some(distinct)}.")
             return [replace(r, patient=name) for r, name in zip(records, names, strict=True)], notes
         if not notes:
-            notes.append(f"Folders read as classes, not patients: {some(distinct, _MOST_CLASSES)}.")
+            notes.append(f"Folders read as classes, not patients: {some(distinct, MOST_CLASSES)}.")
             records = [replace(r, label=name) for r, name in zip(records, names, strict=True)]
     return records, notes
 
@@ -58,24 +58,26 @@ def telling_folders(folders: list[tuple[str, ...]], masks: list[Name | None]) ->
     """Without those that only say where the images lie, such as CXR_png or volume_pt2, as the masks' paths show."""
     counts = Counter(folder for path in folders for folder in set(path))
     idle = {folder for folder, count in counts.items() if count == len(folders)}
-    if len(counts) <= _MOST_CLASSES and len(counts) < len(folders) / 2:
+    if len(counts) <= MOST_CLASSES and len(counts) < len(folders) / 2:
         numbers = {folder: set(parse(folder).ids) for folder in counts}
         for path, mask in zip(folders, masks, strict=True):
             idle.update(folder for folder in path if mask and not numbers[folder].issubset(mask.ids))
+    idle |= {folder for folder in counts if _SAYS_BATCH.fullmatch(folder)}
     idle = {folder for folder in idle if not _SAYS_PATIENT.match(folder)}
     return [tuple(folder for folder in path if folder not in idle) for path in folders]
 
 
 def _are_patients(names: list[str], *, expect_classes: bool) -> bool:
     """Classes are a few words, patients are many or coded. Without masks, grade1 and grade2 are classes."""
-    many, coded = len(names) > _MOST_CLASSES, all(map(_CODE.search, names))
+    many, coded = len(names) > MOST_CLASSES, all(map(_CODE.search, names))
     return all(map(_SAYS_PATIENT.match, names)) or (many and coded if expect_classes else many or coded)
 
 
 def _hold_patients(outer: list[str], inner: list[str]) -> bool:
     """Whether a few folders, such as visit1 and visit2, only sort a larger number of patients."""
     says_outer, says_inner = (all(map(_SAYS_PATIENT.match, names)) for names in (outer, inner))
-    return says_inner and not says_outer and len(outer) < len(inner) and len(outer) <= _MOST_CLASSES
+    few = len(outer) <= MOST_CLASSES or all(name.startswith("sub-") for name in inner)  # which BIDS reserves
+    return says_inner and not says_outer and len(outer) < len(inner) and few
 
 
 def name_by_pattern(listing: Listing, pattern: str) -> Listing:

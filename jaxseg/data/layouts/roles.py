@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from jaxseg.data.layouts.looks import look_at
 from jaxseg.data.layouts.names import MASK_WORDS
 from jaxseg.data.layouts.places import Place
-from jaxseg.data.scans import suffix
+from jaxseg.data.scans import Scan, dicom_files, suffix
 from jaxseg.runtime.resources import cores
 
 _FEW_KINDS, _MOST_KINDS = 24, 256
@@ -41,8 +41,10 @@ def find_masks(places: list[Place]) -> set[Place]:
 
 def _is_mask(kind: list[Place], named: bool) -> bool | None:
     """None if the samples are all blank. A name that says mask decides where the pixels do not."""
-    if not named and kind[0].scan.slices:
-        return False  # a scanner's series, which is slow to read
+    if not named and (series := kind[0].scan).slices:  # slow to read, so one slice stands for it
+        files = dicom_files(series.path)
+        look = look_at(Scan(files[len(files) // 2]))
+        return bool(look and look.flat and not series.series)
     votes = []
     for place in dict.fromkeys([kind[len(kind) // 2], kind[0], kind[-1]]):
         look = look_at(place.scan)

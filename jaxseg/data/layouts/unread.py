@@ -21,6 +21,14 @@ _CONTAINERS = {
     **dict.fromkeys((".npz", ".npy"), "NumPy arrays"),
     ".mat": "MATLAB arrays",
 }
+_OTHER_FORMATS = {
+    **dict.fromkeys((".hdr", ".img"), "Analyze"),
+    **dict.fromkeys((".mgz", ".mgh"), "FreeSurfer"),
+    ".mnc": "MINC",
+    **dict.fromkeys((".svs", ".ndpi", ".mrxs"), "whole-slide"),
+    **dict.fromkeys((".czi", ".lif", ".nd2", ".lsm"), "microscope"),
+    **dict.fromkeys((".avi", ".mp4", ".mov"), "video"),
+}
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _OUTLINES = (".xml", ".geojson", ".roi", ".qpdata", ".ndpa", ".annotations", ".stl", ".vtk", ".con")
 _TEXT = (".json", ".jsonl", ".txt", ".csv", ".zip")
@@ -43,12 +51,14 @@ def unreadable(path: Path) -> str | None:
         return f"{path} is a spreadsheet, which is not read. To use it as a manifest, save it as CSV UTF-8."
     if suffix in _CONTAINERS:
         return f"{path} holds {_CONTAINERS[suffix]}, where nothing says which is an image or how it lies. {_AS_SCANS}"
+    if suffix in _OTHER_FORMATS:
+        return f"{path} is in a format that is not read ({_OTHER_FORMATS[suffix]}). {_AS_SCANS}"
     return None
 
 
 def no_scans(source: Path, files: list[Path]) -> str:
     """One message for all the files that hold arrays, or else for the spreadsheets."""
-    for suffixes in (_CONTAINERS, _SPREADSHEETS):
+    for suffixes in (_CONTAINERS, _OTHER_FORMATS, _SPREADSHEETS):
         if found := [file for file in files if file.suffix.lower() in suffixes]:
             more = f" The same holds for {some([file.name for file in found[1:]])}." if found[1:] else ""
             return f"{unreadable(found[0])}{more}"
@@ -73,6 +83,8 @@ def no_pairs(
             f"{folder} holds Label Studio's brush masks, such as {masks[0].name}, and nothing in their names links "
             "them to an image. Export the project as COCO ('Brush labels to COCO' for brushes) beside the images."
         )
+    if not images and any(file.suffix.lower() in _CONTAINERS | _OTHER_FORMATS for file in others):
+        return no_scans(folder, others)
     if masks:
         found = f"images such as {some(images, 2)}" if images else "no images"
         return (
@@ -109,7 +121,7 @@ def _drawings(folder: Path, scans: list[str], others: list[Path], *, by_name: bo
     for number, ((_, suffix), files) in enumerate(kinds.items()):
         named = [name for _, name in files if words_of(name) & (MASK_WORDS | {"roi"})]
         alike = [name for file, name in files if file.name.partition(".")[0] in stems]
-        if suffix in _OUTLINES or suffix in _CONTAINERS:
+        if suffix in _OUTLINES or suffix in _CONTAINERS | _OTHER_FORMATS:
             found += named or alike
         elif suffix == ".zip":
             found += named

@@ -11,12 +11,12 @@ from jaxseg.data.listing import series_suffix, some
 from jaxseg.data.scans import FORMATS, suffix, without_suffix
 
 _VISIT = "frame|slice|visit|ses|session|time|timepoint|tp|phase|week|day|month|study|series|tile|patch"
-_SIDE = "ed|es|l|r|left|right|od|os|pre|post|baseline|followup"
+_SIDE = "ed|es|l|r|left|right|od|os|[lr]?cc|[lr]?mlo|ap|pa|lat|pre|post|baseline|followup"
 # The first group of each is the person.
 _OWNERS = [
     re.compile(r"(.*?(?<![a-z0-9])(?:patient|subject|case|sub|pat|pt|p)[\W_]?[0-9]+)", re.IGNORECASE),
     re.compile(rf"(.*?[0-9].*?)[\W_]*(?<![a-z])(?:{_VISIT})[\W_]?[0-9]", re.IGNORECASE),
-    re.compile(rf"(.*[0-9])[\W_]*(?:{_SIDE})$", re.IGNORECASE),
+    re.compile(rf"(.*[0-9])[\W_]*(?:{_SIDE})(?:[\W_](?:{_SIDE}))?$", re.IGNORECASE),
 ]
 _TWO_NUMBERS = re.compile(r"(.*[0-9])[\W_]+([a-z]{0,2}[0-9]+)[^0-9]*$", re.IGNORECASE)
 _ONE_NUMBER = re.compile(r"([^0-9]*[0-9]+)[\W_][^0-9]*$")
@@ -24,7 +24,12 @@ _VISIT_FOLDER = re.compile(
     rf"(?:{_VISIT})[\W_]?[0-9]+|{_SIDE}|follow.up|[12][0-9]{{3}}-?[01][0-9]-?[0-3][0-9]", re.IGNORECASE
 )
 _LEAST_PATIENTS = 3
-_CHANGE = r"(?:aug|augmented|[hv]?flip|flip(?:ped|[hv]|lr|ud)|rot|rotated?|mirror(?:ed)?|copy)"
+MOST_CLASSES = 10  # more names than this are taken for patients
+_CHANGE = (
+    r"(?:aug|augmented|[hv]?flip|flip(?:ped|[hv]|lr|ud)|rot|rotated?|mirror(?:ed)?|copy"
+    r"|bright(?:ness)?|blur(?:red)?|nois[ey]|gamma|elastic|zoom(?:ed)?|shift(?:ed)?|shear(?:ed)?)"
+)
+_COPY_FOLDER = re.compile(rf"{_CHANGE}|augmentations?|orig(?:inal)?s?", re.IGNORECASE)
 _COPY_MARKS = re.compile(
     rf"(?:_[a-z]{{3,4}})?\.rf\.[0-9a-z]{{16,}}|[\W_]+{_CHANGE}(?:[\W_]?[0-9]+)?(?![a-z0-9])|^{_CHANGE}[0-9]*[\W_]",
     re.IGNORECASE,
@@ -38,6 +43,9 @@ def name_by_visit(records: list[Record]) -> tuple[list[Record], list[str]]:
     readings = [_owners(distinct, pattern) for pattern in _OWNERS]
     if all(record.patient or _is_volume(record) for record in records):
         readings += [_by_last_number(distinct), _owners(distinct, _ONE_NUMBER)]
+    elif (slices := _owners(distinct, _TWO_NUMBERS)) and len(people := set(slices.values())) > MOST_CLASSES:
+        parts = {(slices[name], record.split) for record, name in zip(records, names, strict=True)}
+        readings += [slices] if len(parts) == len(people) else []  # else each part may be numbered anew
     for owners in readings:
         if _LEAST_PATIENTS <= len(set(owners.values())) < len(owners):
             counts = Counter(owners.values())
@@ -107,8 +115,9 @@ def copied_from(records: Sequence[Record]) -> list[str | None]:
     sources, marked = [], []
     for record in records:
         source, marks = _COPY_MARKS.subn("", _file_stem(record))
-        sources.append("/".join((*plain_folders(record.name), source)))
-        marked.append(marks > 0)
+        folders = plain_folders(record.name)
+        sources.append("/".join((*(folder for folder in folders if not _COPY_FOLDER.fullmatch(folder)), source)))
+        marked.append(marks > 0 or any(re.fullmatch(_CHANGE, folder.lower()) for folder in folders))
     originals = Counter(source for source, copy in zip(sources, marked, strict=True) if not copy)
     # Several originals of one name are numbered anew in each part, and are not one image.
     copied = {source for source, copy in zip(sources, marked, strict=True) if copy and originals[source] < 2}

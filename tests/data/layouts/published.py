@@ -265,6 +265,54 @@ SETS = {
         reading(4, patients=4),
     ),
     "channel_folders": ([("image", "{dapi,actin}/well#.tif"), (0, "cells/well#.tif")], reading(4, channels=2)),
+    "snapshots": (
+        [
+            ("image", "rawdata/sub-v###/sub-v###_ct.nii.gz"),
+            ("labels", "derivatives/sub-v###/sub-v###_seg-vert_msk.nii.gz"),
+            ("colour", "derivatives/sub-v###/sub-v###_seg-vert_snp.png"),
+        ],
+        reading(4, patients=4),
+    ),
+    "renamed_in_one_part": (
+        [
+            ("colour", "{train,valid}/image/#.jpg"),
+            *[(n, f"train/label/{name}/#.tif") for n, name in enumerate(("EX", "HE"))],
+            *[(n, f"valid/segmentation label/{name}/#.tif") for n, name in enumerate(("EX", "HE"))],
+        ],
+        reading(8, labels=["EX", "HE"], parts=["train", "val"]),
+    ),
+    "subsets": (
+        [("image", f"subset{n}/1.3.#.nrrd", [n + 4, n + 7]) for n in range(3)]
+        + [(0, "lungs/1.3.#.nrrd", range(4, 10))],
+        reading(6),
+    ),
+    "series_names": (
+        [
+            ("image", "{Ames A/3 Thorax B31f,Best B/2 CT ABD,Cole C/4 venous}.nrrd"),
+            ("labels", "{Ames A,Best B,Cole C}/Segmentation-label.nrrd"),
+        ],
+        reading(3, patients=3),
+    ),
+    "with_predictions": (
+        [
+            ("image", "scans/#.nii.gz", range(9)),
+            (0, "truth/#.nii.gz", range(4)),
+            (0, "predictions/#.nii.gz", range(4, 9)),
+        ],
+        reading(4, unlabelled=5),
+    ),
+    "with_a_template": (
+        [("image", "a/p#/t1.nii.gz"), (0, "a/p#/lesion.nii.gz"), ("image", "atlas.nii.gz")],
+        reading(4, patients=4, unlabelled=1),
+    ),
+    "mammograms": (
+        [("image", "images/10#_{L,R}_{CC,MLO}.png"), (0, "masks/10#_{L,R}_{CC,MLO}.png")],
+        reading(16, patients=4),
+    ),
+    "numbered_slices": (
+        [("image", "images/liver_#_{40,41}.png", range(11)), (0, "masks/liver_#_{40,41}.png", range(11))],
+        reading(22, patients=11),
+    ),
     "flat_slices": (
         [("image", "ct/patient##_slice{1,2,3}.png"), (0, "gt/patient##_slice{1,2,3}.png")],
         reading(12, patients=4),
@@ -305,5 +353,6 @@ AMBIGUOUS = {
     ),
     "two_folders": ("--masks", [("image", "images/#.png"), (0, "masks/#.png"), (1, "labels/#.png")]),
     "two_exports": ("--images", [("colour", "{Original,Enhanced}/#.png"), (0, "Ground Truth/#.png")]),
+    "skull_stripped": ("--images", [("image", "p#/{T1w,T1w_brain}.nii.gz"), (0, "p#/T1w_brainmask.nii.gz")]),
     "stages": ("--images", [("image", "p#/{raw,processed}.nii.gz"), (0, "p#/gt.nii.gz")]),
 }

@@ -51,7 +51,7 @@ def test_all_pairing_problems_are_named_at_once(tmp_path):
 
 @pytest.mark.parametrize("masks", [True, None])
 def test_a_folder_that_cannot_be_paired_says_how_to(tmp_path, masks):
-    (problem,) = list_cases(write(tmp_path, "a.nii.gz", "b.png", "liver_seg.nrrd"), masks=masks).problems
+    (problem,) = list_cases(write(tmp_path, "a.png", "b.png", "liver_seg.nrrd"), masks=masks).problems
     assert "liver_seg.nrrd" in problem and "NAME_mask" in problem
 
 

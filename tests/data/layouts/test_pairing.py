@@ -145,7 +145,9 @@ def test_annotations_that_cannot_be_read_are_not_called_no_masks(tmp_path, name,
     assert len(list_cases(tmp_path, masks=False).records) == 4
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("a.h5", "NIfTI"), ("a.npz", "NIfTI"), ("manifest.xlsx", "CSV UTF-8")])
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("a.h5", "NIfTI"), ("a.npz", "NIfTI"), ("a.hdr", "Analyze"), ("manifest.xlsx", "CSV UTF-8")]
+)
 def test_containers_and_spreadsheets_say_what_to_save(tmp_path, name, remedy):
     (tmp_path / name).write_bytes(b"PK")
     for attempt in (lambda path: list_cases(path, masks=True), lambda path: find_inputs([path])):
@@ -200,6 +202,20 @@ def test_a_folder_of_pictures_is_the_mask_of_a_series(tmp_path):
         lay_out(tmp_path, (0, f"CT/{patient}/Ground/liver_GT_###.png"), cases=range(3))
     found = [(r.images[0], r.masks[0].path, r.patient) for r in list_cases(tmp_path, masks=True).records]
     assert found == [(tmp_path / f"CT/{p}/DICOM_anon", tmp_path / f"CT/{p}/Ground", p) for p in "12"]
+
+
+def test_a_series_of_labels_is_no_channel(tmp_path):
+    for patient in (1, 2):
+        series(tmp_path / f"{patient}/PATIENT", noise(patient, (3, 16, 16)), SeriesInstanceUID=f"1.{patient}")
+        series(tmp_path / f"{patient}/ORGANS", square((3, 16, 16)), SeriesInstanceUID=f"2.{patient}")
+    found = [(r.images, r.masks[0].path) for r in list_cases(tmp_path, masks=True).records]
+    assert found == [((tmp_path / p / "PATIENT",), tmp_path / p / "ORGANS") for p in "12"]
+
+
+def test_a_folder_of_augmented_copies_stays_with_the_originals(tmp_path):
+    pairs(tmp_path, *[f"{name}{n}" for name in ("original/scan", "augmented/scan") for n in range(4)])
+    records = survey(str(tmp_path), masks=True).records
+    assert len({(record.name[-5], record.patient) for record in records}) == 4
 
 
 @pytest.mark.parametrize(
