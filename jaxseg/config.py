@@ -183,6 +183,8 @@ class Config(SplitOptions, _Essentials):
         problems = []
         for field in fields(Config):
             value, kind = getattr(self, field.name), cast(Any, field.type)
+            if field.name == "names" and isinstance(value, Mapping):
+                value = [f"{old}={new}" for old, new in value.items()]
             if kind == str | Path | None:
                 if isinstance(value, Path):
                     continue

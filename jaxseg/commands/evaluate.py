@@ -9,6 +9,7 @@ from jaxseg.config import Config
 from jaxseg.data.arrays import Arrays
 from jaxseg.data.labels import Names
 from jaxseg.data.layouts import Globs
+from jaxseg.data.layouts.channels import in_model_order
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.sources import list_source
 from jaxseg.data.survey import survey_listing, with_options
@@ -56,6 +57,7 @@ def evaluate(
     # Data that are laid out like the run's are read like the run's.
     globs = Globs(images, masks, otherwise=Globs(saved.images, saved.masks))
     listing = list_source(data, masks=predictor.labels is not None, globs=globs)
+    listing = in_model_order(listing, predictor.preprocessing.channel_names)
     if not classes and set(saved.classes) <= {record.label for record in listing.records}:
         classes = saved.classes
     if not patient_pattern and saved.patient_pattern and not name_by_pattern(listing, saved.patient_pattern).problems:

@@ -16,6 +16,7 @@ from jaxseg.inference import model_file
 from jaxseg.inference.predictor import Extras
 from jaxseg.inference.segmentation import SegmentationPredictor
 from jaxseg.reporting.console import Remarks, say, tracked
+from jaxseg.run_folder import Run
 from jaxseg.workflows.output_folder import OutputFolder
 
 
@@ -41,11 +42,14 @@ def predict(
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise JaxsegError("jaxseg.predict takes files and folders. For an array, use jaxseg.load(run).predict.")
     pixel_size = Config(pixel_size=pixel_size).pixel_size
-    records = [replace(record, pixel_size=pixel_size) for record in find_inputs(paths)]
     remarks, extras = Remarks(), Extras(overlays, probabilities)
     predictor = replace(model_file.load(run, model=model), remark=remarks)
     if isinstance(predictor, SegmentationPredictor):
         predictor = (predictor.without_clean_up() if no_clean_up else predictor).with_scale(scale)
+    trained = Run(model_file.locate(run).parent)
+    images = trained.config.images if trained.started else None
+    listed = find_inputs(paths, predictor.preprocessing.channel_names, images, tell=say)
+    records = [replace(record, pixel_size=pixel_size) for record in listed]
     if predictor.preprocessing.stack_depth:  # a shell lists slice 10 before slice 2
         records.sort(key=lambda record: natural_key(record.images[0]))
 

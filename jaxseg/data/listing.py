@@ -26,6 +26,7 @@ class Listing:
     ignore_label: int | None = None
     modality: str | None = None  # where the source declares it and the files cannot
     unlabelled: list[Record] = field(default_factory=list)  # scans that were left aside for having no mask
+    sorted_channels: tuple[str, ...] = ()  # those of a folder, whose order nobody chose
     description: Path | None = None  # the dataset.json that was applied
 
 

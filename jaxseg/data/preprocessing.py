@@ -31,6 +31,7 @@ class Preprocessing:
     scalings: tuple[Scaling, ...] = (Scaling("8-bit"),)  # one for each channel
     colour: bool = False  # the channels are red, green and blue, so grey may stand in for them
     stack_depth: int = 0  # the most numbered pictures that may form one scan
+    channel_names: tuple[str, ...] = ()  # what the files of a case were called, where it had several
 
     @property
     def channels(self) -> int:
@@ -81,8 +82,9 @@ class Preprocessing:
         if self.channels == 1 and is_grey(pixels):
             pixels = pixels[..., :1]
         if pixels.shape[-1] != self.channels and not (self.colour and pixels.shape[-1] == 1):
+            files = f" ({', '.join(self.channel_names)})" if self.channel_names else ""
             raise JaxsegError(
-                f"{name} has {pixels.shape[-1]} channel(s), but the model takes {self.channels}. "
+                f"{name} has {pixels.shape[-1]} channel(s), but the model takes {self.channels}{files}. "
                 "Give the channels it was trained on, in the same order."
             )
         return pixels

@@ -37,7 +37,7 @@ def answer(
             raise JaxsegError("The image has a spacing of its own. Set it there, or give an array.")
         return _through_a_file(compute, image, *library)
     if isinstance(image, str | os.PathLike):
-        records = find_inputs([Path(image)])
+        records = find_inputs([Path(image)], preprocessing.channel_names)
         if len(records) != 1:
             raise JaxsegError(f"{image} holds {len(records)} cases. Give one, or use jaxseg.predict for many.")
         case = with_spacing(read_case(records[0]), spacing)

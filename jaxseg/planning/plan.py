@@ -7,6 +7,7 @@ from jaxseg.config import Config
 from jaxseg.data.case import Geometry
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.grid import Grid
+from jaxseg.data.layouts.channels import channel_names
 from jaxseg.data.listing import counted, some
 from jaxseg.data.preprocessing import Preprocessing, fit_preprocessing
 from jaxseg.inference.postprocessing import AXES
@@ -77,9 +78,10 @@ def _preprocessing(config: Config, dataset: Dataset, found: Fingerprint | None, 
     deep = any(summary.dtype != "uint8" for summary in dataset.summaries)
     per_scan = adaptive and deep if config.per_scan is None else config.per_scan
     scaling = brightness.own_scaling(found.brightness) if found and per_scan else None
-    return fit_preprocessing(
+    fitted = fit_preprocessing(
         dataset.summaries, grid, window=config.window, scaling=scaling, stack_depth=config.stack_depth or 0
     )
+    return replace(fitted, channel_names=channel_names(dataset.records))
 
 
 def _spec(config: Config, dataset: Dataset, preprocessing: Preprocessing) -> ModelSpec:

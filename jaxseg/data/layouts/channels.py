@@ -3,11 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from jaxseg.data.case import Record
 from jaxseg.data.layouts.places import Place
+from jaxseg.data.listing import Listing
 from jaxseg.data.scans import natural_key, without_suffix
+from jaxseg.errors import JaxsegError
 
 # Between separators, and after a number but for that of T1 and T2: well3a holds channel a, and t1ce is one.
 _CHUNK = re.compile(r"[tT][12][^\W0-9_]*(?![0-9])|[^\W0-9_]*[0-9]+|[^\W0-9_]+")
@@ -50,6 +53,21 @@ def channel_names(records: Sequence[Record]) -> tuple[str, ...]:
         return ()
     names, count = Counter(map(tuple, name_channels(cases))).most_common(1)[0]
     return names if len(set(names)) == len(names) and 2 * count > len(cases) else ()
+
+
+def in_model_order(listing: Listing, channels: Sequence[str]) -> Listing:
+    """Each case's files in the order of a model's channels. Under other names, the user must have given an order."""
+    own = listing.sorted_channels or channel_names(listing.records)
+    if channels and set(channels) <= set(own) and tuple(channels) != own:
+        order = [own.index(name) for name in channels]
+        records = [replace(record, images=tuple(record.images[index] for index in order)) for record in listing.records]
+        return replace(listing, records=records, notes=[*listing.notes, f"The model takes {', '.join(channels)}."])
+    if channels and not all(name.isdigit() or name in channels for name in listing.sorted_channels):
+        raise JaxsegError(
+            f"The model takes the channels {', '.join(channels)}, but the files are called {', '.join(own)}. "
+            "Give a manifest with its image columns in the model's order; check --manifest writes one to edit."
+        )
+    return listing
 
 
 def group_channels(files: Sequence[Place], channels: Sequence[str]) -> tuple[list[dict[str, list[Place]]], list[Place]]:

@@ -45,7 +45,7 @@ def read_folder(folder: Path, *, masks: bool | None, globs: Globs) -> Listing:
         pairs = [replace(pair, labels={}) for pair in found.pairs] + [Pair(files, []) for files in unpaired]
         records, notes = _records(found, pairs)
         records = [replace(record, masks=()) for record in records]
-        return Listing(records, found.problems + by_cause(faults), found.notes + notes)
+        return Listing(records, found.problems + by_cause(faults), found.notes + notes, sorted_channels=found.channels)
 
     mistakes = [files[0] for files in forgotten(found, unpaired)]
     problems = pairing_problems(found, mistakes, [files[0] for files in unpaired])
@@ -54,7 +54,7 @@ def read_folder(folder: Path, *, masks: bool | None, globs: Globs) -> Listing:
     mistaken = set(mistakes)
     aside = [files[0] for files in unpaired if files[0] not in mistaken]
     notes = [*_conclusion(found), *found.notes, *_aside(aside, found), *notes]
-    return Listing(records, found.problems + problems, notes, unlabelled=unlabelled)
+    return Listing(records, found.problems + problems, notes, unlabelled=unlabelled, sorted_channels=found.channels)
 
 
 def cases_without_masks(images: list[Place], channels: tuple[str, ...]) -> tuple[list[list[Place]], list]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jaxseg.data.case import Record
 from jaxseg.data.layouts.annotation_files import list_places
+from jaxseg.data.layouts.channels import in_model_order
 from jaxseg.data.layouts.choose_images import choose_images
 from jaxseg.data.layouts.folders import as_record, cases_without_masks
 from jaxseg.data.layouts.globs import Globs
@@ -27,7 +28,7 @@ def list_inputs(paths: Iterable[str | Path], channels: Sequence[str], glob: str 
         if not path.exists():
             problems.append(f"{path} does not exist. Check the path.")
         elif manifest := manifest_of(path):
-            listing = read_manifest(manifest, masks=False)
+            listing = in_model_order(read_manifest(manifest, masks=False), channels)
             records += sorted(listing.records, key=lambda record: natural_key(record.name))
             problems += listing.problems
         else:
