@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import flax.linen as nn
 
+from jaxseg.decoders.additive import AdditiveDecoder
 from jaxseg.decoders.dense import ClassHead, ReconstructionHead
 from jaxseg.decoders.lateral import LateralDecoder
 from jaxseg.decoders.light import LightDecoder
@@ -14,4 +15,4 @@ from jaxseg.decoders.unet import UNetDecoder
 
 DECODERS: dict[str, Callable[..., nn.Module]] = {"unet": UNetDecoder, "light": LightDecoder, "lateral": LateralDecoder}
 
-__all__ = ["DECODERS", "ClassHead", "LateralDecoder", "LightDecoder", "ReconstructionHead", "UNetDecoder"]
+__all__ = ["DECODERS", "AdditiveDecoder", "ClassHead", "LateralDecoder", "LightDecoder", "ReconstructionHead", "UNetDecoder"]

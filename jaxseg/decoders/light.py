@@ -7,10 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from jaxseg.decoders.subpixel import subpixel_logits
 from jaxseg.errors import JaxsegError
-from jaxseg.ops import BatchNorm, Conv, depth_to_space, upsample
-
-_BACKGROUND_LEAD = 3.0  # in logits: foreground is rare, and the first steps need not be spent on learning that
+from jaxseg.ops import BatchNorm, Conv, upsample
 
 
 class LightDecoder(nn.Module):
@@ -45,6 +44,4 @@ class LightDecoder(nn.Module):
                 x += conv("lateral", features[stride], 1)
             x = conv("conv", x, 3)
             x = nn.relu(BatchNorm(dtype=self.dtype, name=f"stride{stride}_norm")(x, train=train))
-        head = Conv(4 * self.outputs, 1, dtype=self.dtype, kernel_init=nn.initializers.normal(0.01), name="head")
-        foreground = jnp.arange(self.outputs).reshape(1, 1, 1, -1) >= min(self.outputs - 1, 1)
-        return depth_to_space(head(x)) - _BACKGROUND_LEAD * foreground.astype(self.dtype)
+        return subpixel_logits(x, self.outputs, (2, 2), self.dtype)

@@ -17,6 +17,7 @@ from jaxseg.encoders.efficientnet import B0, EfficientNet
 from jaxseg.encoders.mco import MCO
 from jaxseg.encoders.plain import VGG, Plain
 from jaxseg.encoders.resnet import ResNet
+from jaxseg.encoders.volumetric import Volumetric
 from jaxseg.encoders.xception import Xception
 
 ENCODERS: dict[str, Callable[..., Encoder]] = {
@@ -43,5 +44,6 @@ __all__ = [
     "Plain",
     "ResNet",
     "Stage",
+    "Volumetric",
     "Xception",
 ]

@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from typing import Any
+from operator import floordiv
+from typing import Any, ClassVar
 
 import chex
 import flax.linen as nn
@@ -13,7 +14,10 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxseg.errors import JaxsegError, saying
-from jaxseg.ops import BatchNorm, Conv
+from jaxseg.ops import BatchNorm, Conv, PerAxis
+from jaxseg.ops.windows import per_axis
+
+Stride = Any  # a number, or for volumes a tuple with one for each axis
 
 # A convolution that no ReLU follows needs half the variance of the usual He initialisation.
 LINEAR_INIT = nn.initializers.lecun_normal()
@@ -33,7 +37,7 @@ class Stage(nn.Module):
         return layers(self, x)
 
     @nn.nowrap
-    def conv(self, name: str, x: Array, features: int, kernel_size: int = 3, **options: Any) -> Array:
+    def conv(self, name: str, x: Array, features: int, kernel_size: PerAxis = 3, **options: Any) -> Array:
         """Apply a new `jaxseg.ops.Conv`."""
         return Conv(features, kernel_size, dtype=self.dtype, name=name, **options)(x)
 
@@ -47,6 +51,7 @@ class Encoder(nn.Module):
     """Turns normalised images (N, H, W, C) into {stride: features (N, H / stride, W / stride, width)}.
 
     A subclass gives `strides` and `stage`. The variables of its stages lie under "stage1", "stage2", ...
+    One for volumes (N, D, H, W, C) also sets `axes = 3`.
 
     Attributes:
         dtype: the dtype of the computation. Parameters stay float32.
@@ -61,6 +66,8 @@ class Encoder(nn.Module):
     ({2: (1, 4, 4, 8), 4: (1, 2, 2, 16)}, ['stage1', 'stage2'])
     """
 
+    axes: ClassVar[int] = 2
+
     _: KW_ONLY
     dtype: DTypeLike = jnp.float32
     frozen: int = 0
@@ -73,7 +80,7 @@ class Encoder(nn.Module):
         super().__init_subclass__(**options)
 
     @property
-    def strides(self) -> tuple[int, ...]:
+    def strides(self) -> tuple[Stride, ...]:
         """How many input pixels one step of each stage's output spans."""
         raise NotImplementedError
 
@@ -83,28 +90,33 @@ class Encoder(nn.Module):
         raise NotImplementedError
 
     @nn.nowrap
-    def level(self, x: Array, size: tuple[int, int]) -> Array:
+    def level(self, x: Array, size: tuple[int, ...]) -> Array:
         """What the pyramid shows of a stage's output. `size` is the image's over the stride."""
         return x
 
     @nn.compact
-    def __call__(self, x: Array, *, train: bool = False) -> dict[int, Array]:
+    def __call__(self, x: Array, *, train: bool = False) -> dict[Stride, Array]:
         self._check(x)
-        _, height, width, _ = x.shape
-        levels = {}
+        image, levels = x.shape[1:-1], {}
         for number, stride in enumerate(self.strides, start=1):
             learns = number > self.frozen
             x = Stage(number, train and learns, self.dtype, name=f"stage{number}")(self.stage, x)
             x = x if learns else jax.lax.stop_gradient(x)
-            levels[stride] = self.level(x, (height // stride, width // stride))
+            levels[stride] = self.level(x, tuple(map(floordiv, image, per_axis(stride, self.axes))))
         return levels
 
     @nn.nowrap
     def _check(self, x: Array) -> None:
-        name, stages, least = type(self).__name__, len(self.strides), self.strides[-1]
+        name, stages, least = type(self).__name__, len(self.strides), per_axis(self.strides[-1], self.axes)
         if not 0 <= self.frozen <= stages:
             raise JaxsegError(f"{name} has {stages} stages, so {self.frozen} cannot be frozen.")
-        chex.assert_rank(x, 4, **saying(f"{name} takes (batch, height, width, channels), not {x.shape}."))
-        too_small = f"{name} needs at least {least}x{least} pixels, not {x.shape[1]}x{x.shape[2]}."
-        for axis in (1, 2):
-            chex.assert_axis_dimension_gteq(x, axis, least, **saying(too_small))
+        chex.assert_rank(x, self.axes + 2, **saying(f"{name} takes {layout(self.axes)}, not {x.shape}."))
+        needed, found = ("x".join(map(str, sides)) for sides in (least, x.shape[1:-1]))
+        too_small = f"{name} needs at least {needed} pixels, not {found}."
+        for axis, length in enumerate(least, 1):
+            chex.assert_axis_dimension_gteq(x, axis, length, **saying(too_small))
+
+
+def layout(axes: int) -> str:
+    """A batch's axes in words, for messages."""
+    return f"(batch, {', '.join(('depth', 'height', 'width')[-axes:])}, channels)"

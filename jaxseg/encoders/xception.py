@@ -37,7 +37,7 @@ class Xception(Encoder):
                 x = nn.relu(stage.norm("bn3", _separable(stage, "conv3", x, 1536)))
                 return nn.relu(stage.norm("bn4", _separable(stage, "conv4", x, 2048)))
 
-    def level(self, x: Array, size: tuple[int, int]) -> Array:
+    def level(self, x: Array, size: tuple[int, ...]) -> Array:
         lost = [max(wanted - kept, 0) for wanted, kept in zip(size, x.shape[1:3], strict=True)]
         return jnp.pad(nn.relu(x), [(0, 0), *((n // 2, n - n // 2) for n in lost), (0, 0)], mode="edge")
 

@@ -10,11 +10,12 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
 from jaxseg.encoders import Encoder
+from jaxseg.encoders.base import Stride, layout
 from jaxseg.errors import JaxsegError, saying
 from jaxseg.pretrained import Normalisation
 
 Variables = dict[str, Any]
-Features = Mapping[int, Array]
+Features = Mapping[Stride, Array]
 
 
 class Model(nn.Module):
@@ -26,7 +27,7 @@ class Model(nn.Module):
     def __call__(self, images: Array, *, train: bool = False, features: Features | None = None) -> Array:
         """`features`, if given, stand in for `encode(images)`."""
         features = self.encode(images, train=train) if features is None else features
-        return self.decode(features, images.shape[1:3], train=train).astype(jnp.float32)
+        return self.decode(features, images.shape[1:-1], train=train).astype(jnp.float32)
 
     def encode(self, images: Array, *, train: bool = False) -> Features:
         """The encoders' outputs that `decode` needs."""
@@ -60,12 +61,12 @@ def merge(*parts: Variables) -> Variables:
     return unflatten_dict({path: value for part in parts for path, value in flatten_dict(part).items()})
 
 
-def normalise(images: Array, normalisation: Normalisation | None) -> Array:
+def normalise(images: Array, normalisation: Normalisation | None, axes: int = 2) -> Array:
     """Check a batch and scale it for an encoder. Grey is repeated to as many channels as that takes."""
-    chex.assert_rank(images, 4, **saying(f"Images are (batch, height, width, channels), not {images.shape}."))
+    chex.assert_rank(images, axes + 2, **saying(f"Images are {layout(axes)}, not {images.shape}."))
     if normalisation is None:
         return images
-    found, expected = images.shape[3], len(normalisation.mean)
+    found, expected = images.shape[-1], len(normalisation.mean)
     if found not in (1, expected):
         raise JaxsegError(f"The model takes {expected} channels, not {found}. Create it with channels={found}.")
     return normalisation(images)

@@ -8,11 +8,12 @@ from jax import Array
 
 from jaxseg.encoders import Encoder
 from jaxseg.models.base import Features, Model, normalise
+from jaxseg.ops.windows import per_axis
 from jaxseg.pretrained import Normalisation
 
 
 class Segmenter(Model):
-    """Images (N, H, W, C) of any size -> logits (N, H, W, outputs).
+    """Images (N, H, W, C) of any size -> logits (N, H, W, outputs), and likewise volumes (N, D, H, W, C).
 
     Attributes:
         decoder: called as `decoder({stride: features}, train=...)`. If it has `strides`, it gets only those.
@@ -23,13 +24,14 @@ class Segmenter(Model):
     normalisation: Normalisation | None = None
 
     def encode(self, images: Array, *, train: bool = False) -> Features:
-        x, step = normalise(images, self.normalisation), self.encoder.strides[-1]
-        x = jnp.pad(x, [(0, 0), (0, -x.shape[1] % step), (0, -x.shape[2] % step), (0, 0)])
+        x = normalise(images, self.normalisation, self.encoder.axes)
+        steps = per_axis(self.encoder.strides[-1], self.encoder.axes)
+        x = jnp.pad(x, [(0, 0), *((0, -x.shape[axis] % step) for axis, step in enumerate(steps, 1)), (0, 0)])
         levels = self.encoder(x, train=train)
         return {stride: levels[stride] for stride in getattr(self.decoder, "strides", levels) if stride in levels}
 
     def decode(self, features: Features, size: tuple[int, ...], *, train: bool = False) -> Array:
-        return self.decoder(features, train=train)[:, : size[0], : size[1]]
+        return self.decoder(features, train=train)[:, *map(slice, size)]
 
     @property
     def encoders(self) -> Mapping[str, Encoder]:

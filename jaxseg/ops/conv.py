@@ -1,4 +1,4 @@
-"""The one convolution that every model uses."""
+"""The one convolution that every model uses, over two axes or three."""
 
 from contextlib import AbstractContextManager
 from functools import reduce
@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxseg.errors import saying
 from jaxseg.ops import direct, primitive
 from jaxseg.ops.resample import upsample
-from jaxseg.ops.windows import Padding, WindowGeometry
+from jaxseg.ops.windows import Padding, PerAxis, WindowGeometry, per_axis
 
 _plain = jax.make_user_context(False)
 
@@ -27,7 +27,7 @@ def plain_forms() -> AbstractContextManager:
     return _plain(True)
 
 
-def conv2d(x: Array, kernel: Array, *, stride: int = 1, padding: Padding = "SAME", groups: int = 1) -> Array:
+def conv2d(x: Array, kernel: Array, *, stride: PerAxis = 1, padding: Padding = "SAME", groups: int = 1) -> Array:
     """Cross-correlate images with a kernel, in the fastest form for the device and the shapes.
 
     It equals `jax.lax.conv_general_dilated` to about 1e-5 of the largest output, and works wherever that
@@ -36,22 +36,42 @@ def conv2d(x: Array, kernel: Array, *, stride: int = 1, padding: Padding = "SAME
     Args:
         x: (batch, height, width, channels).
         kernel: (height, width, channels / groups, features).
-        stride: the step along both axes.
-        padding: "SAME", "VALID", or a number of zeros on every side.
+        stride: the step along both axes, or one for each.
+        padding: "SAME", "VALID", a number of zeros on every side, or (before, after) for each axis.
         groups: how many separate sets the channels form.
 
     >>> conv2d(jnp.ones((1, 2, 3, 1)), jnp.ones((3, 3, 1, 1)))[0, :, :, 0].tolist()
     [[4.0, 6.0, 4.0], [4.0, 6.0, 4.0]]
     """
-    shapes = f"conv2d takes x (N, H, W, C) and a kernel (h, w, C / groups, K), not {x.shape} and {kernel.shape}"
-    chex.assert_rank([x, kernel], 4, **saying(shapes))
-    chex.assert_equal(x.shape[3], kernel.shape[2] * groups, **saying(shapes))
+    return convolve(x, kernel, 2, stride, padding, groups)
+
+
+def conv3d(x: Array, kernel: Array, *, stride: PerAxis = 1, padding: Padding = "SAME", groups: int = 1) -> Array:
+    """`conv2d` for volumes (batch, depth, height, width, channels), to about 1e-4 of the largest output.
+
+    The kernel is (depth, height, width, channels / groups, features).
+
+    >>> conv3d(jnp.ones((1, 5, 8, 8, 2)), jnp.ones((1, 3, 3, 2, 4)), stride=(1, 2, 2)).shape
+    (1, 5, 4, 4, 4)
+    """
+    return convolve(x, kernel, 3, stride, padding, groups)
+
+
+def convolve(x: Array, kernel: Array, axes: int, stride: PerAxis, padding: Padding, groups: int) -> Array:
+    """`conv2d` or `conv3d`, by the number of spatial axes."""
+    sides = ", ".join("DHW"[-axes:])
+    wanted = f"x (N, {sides}, C) and a kernel ({sides.lower()}, C / groups, K)"
+    shapes = f"conv{axes}d takes {wanted}, not {x.shape} and {kernel.shape}"
+    chex.assert_rank([x, kernel], axes + 2, **saying(shapes))
+    chex.assert_equal(x.shape[-1], kernel.shape[-2] * groups, **saying(shapes))
     dtype = jnp.result_type(x, kernel)
     x, kernel = jnp.asarray(x, dtype), jnp.asarray(kernel, dtype)
-    geometry = WindowGeometry(x.shape[1:3], kernel.shape[:2], stride, padding, groups)
-    depthwise = groups == x.shape[3] == kernel.shape[3]
+    if not isinstance(padding, str | int):
+        padding = tuple((before, after) for before, after in padding)  # a primitive's parameters must be hashable
+    geometry = WindowGeometry(x.shape[1:-1], kernel.shape[:-2], per_axis(stride, axes), padding, groups)
+    depthwise = groups == x.shape[-1] == kernel.shape[-1]
     fast = _has_fast_forms(x, kernel) and (groups == 1 or depthwise) and min(geometry.output) > 0
-    return (primitive if fast else direct).convolve(x, kernel, geometry)
+    return (primitive if fast and min(map(min, geometry.edges)) >= 0 else direct).convolve(x, kernel, geometry)
 
 
 def conv2d_upsampled(x: Array, kernel: Array) -> Array:

@@ -1,5 +1,7 @@
 """The convolution of each channel with its own kernel, as sums of shifted copies. XLA's is 20 times slower on a CPU."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -12,25 +14,33 @@ def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     return sum(rest, first)
 
 
+def convolve_few_channels(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
+    """An ordinary convolution, as the sum over its input channels of each one's broadcast products."""
+    first, *rest = (convolve(x[..., i : i + 1], kernel[..., i : i + 1, :], geometry) for i in range(x.shape[-1]))
+    return sum(rest, first)
+
+
 def input_gradient(cotangent: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     if geometry.keeps_size:
-        return convolve(cotangent, kernel[::-1, ::-1], geometry)
+        return convolve(cotangent, jnp.flip(kernel, range(geometry.axes)), geometry)
     cotangent = stored(cotangent)
     return spread([cotangent * tap for tap in _taps(kernel)], geometry)
 
 
 def kernel_gradient(x: Array, cotangent: Array, geometry: WindowGeometry) -> Array:
     """Row by row into sums that stay in the cache, as XLA would store each shifted copy before summing it."""
-    batch, rows, columns, channels = cotangent.shape
-    (height, width), step = geometry.window, geometry.stride
+    (batch, rows, *across, channels), height, step = cotangent.shape, geometry.window[0], geometry.strides[0]
     x = jnp.pad(x, [(0, 0), *geometry.edges, (0, 0)])
+    along_row = replace(geometry.along(slice(1, None)), image=x.shape[2:-1], padding=0)
 
     def add_row(row: Array, sums: list[Array]) -> list[Array]:
-        seen, below = _rows(x, row * step, height), _rows(cotangent, row, 1)
-        return [total + seen[:, :, j::step][:, :, :columns] * below for j, total in enumerate(sums)]
+        seen, below = windows(_rows(x, row * step, height), along_row, axis=2), _rows(cotangent, row, 1)
+        return [total + window * below for total, window in zip(sums, seen, strict=True)]
 
-    sums = lax.fori_loop(0, rows, add_row, [jnp.zeros_like(x, shape=(batch, height, columns, channels))] * width)
-    return jnp.stack([total.sum((0, 2)) for total in sums], 1)[:, :, None]
+    zeros = jnp.zeros_like(x, shape=(batch, height, *across, channels))
+    sums = lax.fori_loop(0, rows, add_row, [zeros] * len(along_row.places))
+    taps = [total.sum((0, *range(2, x.ndim - 1))) for total in sums]
+    return jnp.stack(taps, 1).reshape(*geometry.window, 1, channels)
 
 
 def _rows(x: Array, first: Array, count: int) -> Array:
@@ -38,4 +48,4 @@ def _rows(x: Array, first: Array, count: int) -> Array:
 
 
 def _taps(kernel: Array) -> tuple[Array, ...]:
-    return jnp.unstack(kernel.reshape(-1, 1, 1, 1, kernel.shape[3]))
+    return jnp.unstack(kernel.reshape(-1, *[1] * (kernel.ndim - 1), kernel.shape[-1]))

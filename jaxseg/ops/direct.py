@@ -8,7 +8,7 @@ from jaxseg.ops.windows import WindowGeometry
 
 
 def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
-    spatial = "DHW"[-len(geometry.window) :]
+    spatial = "DHW"[-geometry.axes :]
     return lax.conv_general_dilated(
         x,
         kernel,

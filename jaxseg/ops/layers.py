@@ -6,16 +6,16 @@ from jax import Array
 from jax.nn.initializers import Initializer
 from jax.typing import DTypeLike
 
-from jaxseg.ops.conv import conv2d, conv2d_upsampled
-from jaxseg.ops.windows import Padding
+from jaxseg.ops.conv import conv2d, conv2d_upsampled, convolve
+from jaxseg.ops.windows import Padding, PerAxis, per_axis
 
 
 class Conv(nn.Module):
-    """`conv2d` with the parameters of `flax.linen.Conv`, so that either can load the other's."""
+    """`conv2d` on images and `conv3d` on volumes. Either it or `flax.linen.Conv` can load the other's parameters."""
 
     features: int
-    kernel_size: int = 3
-    stride: int = 1
+    kernel_size: PerAxis = 3
+    stride: PerAxis = 1
     padding: Padding = "SAME"
     groups: int = 1
     use_bias: bool = True
@@ -23,12 +23,13 @@ class Conv(nn.Module):
     kernel_init: Initializer = nn.initializers.he_normal()
 
     def __call__(self, x: Array) -> Array:
-        kernel, bias = self.weights(x.shape[-1])
-        y = conv2d(x.astype(self.dtype), kernel, stride=self.stride, padding=self.padding, groups=self.groups)
-        return y + bias.reshape(1, 1, 1, -1) if self.use_bias else y
+        axes = 3 if x.ndim > 4 else 2
+        kernel, bias = self.weights(x.shape[-1], axes)
+        y = convolve(x.astype(self.dtype), kernel, axes, self.stride, self.padding, self.groups)
+        return y + jnp.expand_dims(bias, range(axes + 1)) if self.use_bias else y
 
     def upsampled(self, x: Array, skip: Array | None = None) -> Array:
-        """`self(concatenate([skip, upsample(x)], -1))` without forming either, for a stride of 1 and same padding."""
+        """`self(concatenate([skip, upsample(x)], -1))` without forming either: for images, stride 1, same padding."""
         joined = 0 if skip is None else skip.shape[-1]
         kernel, bias = self.weights(joined + x.shape[-1])
         y = conv2d_upsampled(x.astype(self.dtype), kernel[:, :, joined:])
@@ -36,9 +37,9 @@ class Conv(nn.Module):
         return y + bias.reshape(1, 1, 1, -1) if self.use_bias else y
 
     @nn.compact
-    def weights(self, channels: int) -> tuple[Array, Array]:
+    def weights(self, channels: int, axes: int = 2) -> tuple[Array, Array]:
         """The kernel and bias for an input of `channels`, in the compute dtype."""
-        shape = (self.kernel_size, self.kernel_size, channels // self.groups, self.features)
+        shape = (*per_axis(self.kernel_size, axes), channels // self.groups, self.features)
         kernel = self.param("kernel", self.kernel_init, shape, jnp.float32)
         bias = jnp.zeros(self.features)
         if self.use_bias:

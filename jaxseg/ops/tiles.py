@@ -1,6 +1,6 @@
-"""The transforms of Winograd's F(m x m, 3x3) (Lavin and Gray, 2016), for tiles of any side m up to 4.
+"""The transforms of Winograd's F(m, 3) (Lavin and Gray, 2016), for tiles of any side m up to 4 and any number of axes.
 
-A patch of (m + 2)² pixels becomes as many places. Times the transformed kernel, they give the m² pixels of a tile.
+A patch of side m + 2 becomes as many places as it has pixels. Times the transformed kernel, they give a tile's pixels.
 """
 
 import math
@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from numpy.polynomial.polynomial import polyfromroots, polyvander
+
+from jaxseg.ops.xla_hints import apart
 
 _POINTS = (0, 1, -1, 2, -2)  # at which the polynomials are evaluated, besides infinity
 
@@ -46,15 +48,23 @@ class Tile:
         return math.ceil(length / self.side)
 
     def mix_rows(self, matrix: np.ndarray, x: Array, first: Array | int, rows: int) -> Array:
-        """Transform some rows of patches down their columns: (patch, N, rows, W, C). Outside the map lie zeros."""
+        """Transform some rows of patches along the first axis: (patch, N, rows, ..., C). Outside lie zeros."""
         tops = (first + jnp.arange(rows)) * self.side
         lines = (x.at[:, tops + i] for i in self._offsets(matrix))
-        return mix(matrix, [line.get(mode="fill", fill_value=0, wrap_negative_indices=False) for line in lines], 0)
+        parts = [line.get(mode="fill", fill_value=0, wrap_negative_indices=False) for line in lines]
+        return apart(_mix(matrix, parts, 0))
 
-    def mix_columns(self, matrix: np.ndarray, x: Array) -> Array:
-        """Finish what `mix_rows` began, for some rows of the patch: (places, tiles, C)."""
-        x = mix(matrix, [self._column(x, j) for j in self._offsets(matrix)], axis=1)
-        return x.reshape(len(x) * self.patch, -1, x.shape[-1])
+    def mix_across(self, matrix: np.ndarray, x: Array) -> Array:
+        """Finish along the other axes what `mix_rows` began, for some rows of the patch: (places, tiles, C)."""
+        for axis in range(3, x.ndim - 1):
+            parts = [self._lines(x, axis, offset) for offset in self._offsets(matrix)]
+            x = lax.collapse(apart(_mix(matrix, parts, 1)), 0, 2)
+        return x.reshape(len(x), -1, x.shape[-1])
+
+    def to_pixels(self, x: Array, axis: int) -> Array:
+        """Turn the innermost places of `x` (places, ...) into pixels along `axis`, which counts tiles."""
+        places = jnp.unstack(apart(x).reshape(-1, self.patch, *x.shape[1:]), axis=1)
+        return lax.collapse(_mix(self.of_output, places, axis + 1), axis, axis + 2)
 
     @property
     def _points(self) -> np.ndarray:
@@ -68,20 +78,18 @@ class Tile:
         margin = (matrix.shape[1] - self.side) // 2
         return range(-margin, self.side + margin)
 
-    def _column(self, x: Array, offset: int) -> Array:
-        """Column `offset` of every tile along the second-last axis. Padding each apart lets XLA fuse it."""
+    def _lines(self, x: Array, axis: int, offset: int) -> Array:
+        """Pixel `offset` of every tile along `axis`. Padding each apart lets XLA fuse it."""
         before = int(offset < 0)
-        inside = x[..., offset + before * self.side :: self.side, :]
-        after = self.count(x.shape[-2]) - before - inside.shape[-2]
-        edges = [(0, 0, 0)] * (x.ndim - 2) + [(before, after, 0), (0, 0, 0)]
+        inside = x[*[slice(None)] * axis, offset + before * self.side :: self.side]
+        after = self.count(x.shape[axis]) - before - inside.shape[axis]
+        edges = [(before, after, 0) if i == axis else (0, 0, 0) for i in range(x.ndim)]
         return lax.pad(inside, jnp.zeros((), x.dtype), edges)
 
 
-def mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:
-    """`matrix @ parts`, stacked along `axis`, as sparse sums that XLA fuses into one pass."""
-
-    def row_sum(row: list[float]) -> Array:
-        first, *rest = (part if c == 1 else c * part for c, part in zip(row, parts, strict=True) if c)
-        return sum(rest, first)
-
-    return jnp.stack([row_sum(row) for row in matrix.tolist()], axis)
+def _mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:
+    """`matrix @ parts`, stacked along `axis`. With the zeros multiplied too, XLA makes it a single vectorised loop."""
+    shape = [-1 if i == axis else 1 for i in range(parts[0].ndim + 1)]
+    columns = matrix.T.astype(parts[0].dtype)
+    first, *rest = (jnp.expand_dims(x, axis) * column.reshape(shape) for x, column in zip(parts, columns, strict=True))
+    return sum(rest, first)

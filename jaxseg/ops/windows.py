@@ -1,13 +1,28 @@
 """Where a sliding window lies on an image, and the shifted copies of the image that it sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from operator import mul
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-Padding = str | int
+from jaxseg.errors import JaxsegError
+
+PerAxis = int | tuple[int, ...]  # one number serves every spatial axis
+Padding = str | int | tuple[tuple[int, int], ...]
+
+
+def per_axis(value: int | Sequence[int], axes: int) -> tuple[int, ...]:
+    """
+    >>> per_axis(2, 3), per_axis([1, 2, 2], 3)
+    ((2, 2, 2), (1, 2, 2))
+    """
+    values = tuple(value) if isinstance(value, Sequence) else (value,) * axes
+    if len(values) != axes or min(values) < 1:
+        raise JaxsegError(f"Give a positive number, or one for each of the {axes} spatial axes, not {value}.")
+    return values
 
 
 @dataclass(frozen=True)
@@ -16,45 +31,56 @@ class WindowGeometry:
 
     image: tuple[int, ...]
     window: tuple[int, ...]
-    stride: int = 1
+    stride: PerAxis = 1
     padding: Padding = "SAME"
     groups: int = 1
 
     @property
+    def axes(self) -> int:
+        return len(self.window)
+
+    @property
     def strides(self) -> tuple[int, ...]:
-        return (self.stride,) * len(self.window)
+        return per_axis(self.stride, self.axes)
 
     @property
     def edges(self) -> list[tuple[int, int]]:
         """The padding before and after each axis."""
         if isinstance(self.padding, str):
             return lax.padtype_to_pads(self.image, self.window, self.strides, self.padding)
-        return [(self.padding, self.padding)] * len(self.window)
+        if isinstance(self.padding, tuple):
+            return list(self.padding)
+        return [(self.padding, self.padding)] * self.axes
 
     @property
     def output(self) -> tuple[int, ...]:
-        axes = zip(self.image, self.window, self.edges, strict=True)
-        return tuple((length + sum(edges) - window) // self.stride + 1 for length, window, edges in axes)
+        axes = zip(self.image, self.window, self.edges, self.strides, strict=True)
+        return tuple((length + sum(edges) - window) // step + 1 for length, window, edges, step in axes)
 
     @property
     def keeps_size(self) -> bool:
         """Whether each output lies at the centre of its window, and each pixel has one."""
-        return self.stride == 1 and self.edges == [((side - 1) / 2,) * 2 for side in self.window]
+        return max(self.strides) == 1 and self.edges == [((side - 1) / 2,) * 2 for side in self.window]
 
     @property
     def places(self) -> list[tuple[int, ...]]:
         """In the window, row by row."""
         return list(product(*map(range, self.window)))
 
+    def along(self, axes: slice) -> "WindowGeometry":
+        """The same window on only some of the axes."""
+        image, window, stride, edges = (each[axes] for each in (self.image, self.window, self.strides, self.edges))
+        return replace(self, image=tuple(image), window=tuple(window), stride=stride, padding=tuple(edges))
+
 
 def windows(x: Array, geometry: WindowGeometry, fill: float = 0, axis: int = 1) -> list[Array]:
     """For each place in the window, the pixel that every output sees there. The spatial axes begin at `axis`."""
-    trailing = x.ndim - axis - len(geometry.window)
+    trailing = x.ndim - axis - geometry.axes
     x = jnp.pad(x, [(0, 0)] * axis + geometry.edges + [(0, 0)] * trailing, constant_values=fill)
-    step = geometry.stride
 
     def seen(place: tuple[int, ...]) -> Array:
-        spans = (slice(i, i + (count - 1) * step + 1, step) for i, count in zip(place, geometry.output, strict=True))
+        axes = zip(place, geometry.output, geometry.strides, strict=True)
+        spans = (slice(i, i + (count - 1) * step + 1, step) for i, count, step in axes)
         return x[*[slice(None)] * axis, *spans]
 
     return [seen(place) for place in geometry.places]
@@ -65,18 +91,19 @@ def spread(parts: Sequence[Array], geometry: WindowGeometry) -> Array:
 
     With a stride, the pixels fall into phases that are summed apart, so no zeros are inserted and added.
     """
-    first, step, rank = parts[0], geometry.stride, len(geometry.window)
-    lengths = [-(-length // step) for length in geometry.image]  # of a phase
-    zeros = jnp.zeros_like(first, shape=(len(first), *lengths, first.shape[-1]))
-    phases = dict.fromkeys(product(range(step), repeat=rank), zeros)
+    first, steps = parts[0], geometry.strides
+    lengths = [-(-length // step) for length, step in zip(geometry.image, steps, strict=True)]  # of a phase
+    trailing = first.shape[geometry.axes + 1 :]
+    zeros = jnp.zeros_like(first, shape=(len(first), *lengths, *trailing))
+    phases = dict.fromkeys(product(*map(range, steps)), zeros)
     for x, place in zip(parts, geometry.places, strict=True):
         offsets = [i - before for i, (before, _) in zip(place, geometry.edges, strict=True)]
-        axes = zip(offsets, lengths, x.shape[1:-1], strict=True)
-        edges = [(offset // step, length - offset // step - filled, 0) for offset, length, filled in axes]
-        phase = tuple(offset % step for offset in offsets)
-        phases[phase] += lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
+        shifts, phase = zip(*map(divmod, offsets, steps), strict=True)
+        axes = zip(shifts, lengths, x.shape[1 : geometry.axes + 1], strict=True)
+        edges = [(shift, length - shift - filled, 0) for shift, length, filled in axes]
+        phases[phase] += lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *edges, *[(0, 0, 0)] * len(trailing)])
     woven = list(phases.values())
-    for axis in range(rank, 0, -1):
+    for axis, step in reversed(list(enumerate(steps, 1))):
         woven = [jnp.stack(woven[start : start + step], axis + 1) for start in range(0, len(woven), step)]
-    x = woven[0].reshape(len(first), *(length * step for length in lengths), -1)
+    x = woven[0].reshape(len(first), *map(mul, lengths, steps), *trailing)
     return x[:, *map(slice, geometry.image)]

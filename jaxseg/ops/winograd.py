@@ -1,86 +1,89 @@
-"""The 3x3 convolution and its gradients as a matrix product for each place of a transformed tile.
+"""A convolution with a window of 3 along every axis, and its gradients, as a matrix product for each place of a tile.
 
-Tiles of 4x4 need a quarter of the direct form's multiplications. The transformed patches are 2.25 times the input,
-though, so a large map goes through in strips of rows that stay in the processor's cache. A wide layer's transformed
-kernel would not fit there either, so it takes longer strips, one row of the patch at a time.
+Tiles of side 4 halve the direct form's multiplications with each axis. The transformed patches grow by half with each,
+though, so a large map goes through in strips of rows that stay in the processor's cache. The rows of a volume are its
+slices. A wide layer's transformed kernel would not fit there either, so it takes longer strips, one row of the patch
+at a time.
 """
 
 import math
 from collections.abc import Callable
+from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxseg.ops.tiles import Tile, mix
+from jaxseg.ops.tiles import Tile
 from jaxseg.ops.xla_hints import transposed
 
 _STRIP_TILES, _WIDE = 256, 256
 
 
 def convolve(x: Array, kernel: Array, tile: Tile) -> Array:
-    """(N, H, W, C) and (3, 3, C, K) -> (N, H, W, K), with same padding."""
+    """(N, ..., C) and (3, ..., C, K) -> (N, ..., K), with same padding."""
     return _apply(x, kernel, tile, tile.of_kernel, contract=1)
 
 
 def input_gradient(cotangent: Array, kernel: Array, tile: Tile) -> Array:
-    """(N, H, W, K) and (3, 3, C, K) -> (N, H, W, C): the convolution with the kernel turned round."""
+    """(N, ..., K) and (3, ..., C, K) -> (N, ..., C): the convolution with the kernel turned round."""
     return _apply(cotangent, kernel, tile, tile.of_kernel[:, ::-1], contract=2)
 
 
 def _apply(x: Array, kernel: Array, tile: Tile, transform: np.ndarray, contract: int) -> Array:
     """Convolve with a kernel whose axis `contract`, once it is (places, C, K), meets the channels of `x`."""
-    batch, height, width, inputs = x.shape
-    outputs = kernel.shape[4 - contract]
+    batch, height, *across, inputs = x.shape
+    outputs = kernel.shape[-contract]
     strips, rows = _plan_strips(x, outputs, tile)
-    places = jnp.asarray(np.kron(transform, transform), x.dtype)
+    places = _along_every_axis(transform, x)
     weights = _transform(places, kernel)
 
-    def along_columns(x: Array, weights: Array) -> Array:
-        y = lax.dot_general(tile.mix_columns(tile.of_input, x), weights, (((2,), (contract,)), ((0,), (0,))))
-        return mix(tile.of_output, jnp.unstack(y.reshape(len(x), tile.patch, batch, rows, -1, outputs), axis=1), 4)
+    def multiply(x: Array, weights: Array) -> Array:
+        y = lax.dot_general(tile.mix_across(tile.of_input, x), weights, (((2,), (contract,)), ((0,), (0,))))
+        y = y.reshape(-1, batch, rows, *map(tile.count, across), outputs)
+        return reduce(tile.to_pixels, range(y.ndim - 2, 2, -1), y)
 
     def patch_row(row: tuple[Array, Array]) -> Array:
-        return along_columns(row[0][None], _transform(row[1], kernel))[0]
+        return multiply(row[0][None], _transform(row[1], kernel))[0]
 
     def write_strip(strip: Array | int, out: Array) -> Array:
         y = tile.mix_rows(tile.of_input, x, strip * rows, rows)
         if min(inputs, outputs) >= _WIDE:
-            y = lax.map(patch_row, (y, places.reshape(tile.patch, tile.patch, -1)))
+            y = lax.map(patch_row, (y, places.reshape(tile.patch, -1, places.shape[1])))
         else:
-            y = along_columns(y, weights)
-        y = mix(tile.of_output, jnp.unstack(y), 2).reshape(batch, rows * tile.side, -1, outputs)[:, :, :width]
+            y = multiply(y, weights)
+        y = tile.to_pixels(y, 2)[0, :, :, *map(slice, across)]
         return lax.dynamic_update_slice_in_dim(out, y, strip * y.shape[1], 1, allow_negative_indices=False)
 
-    out = jnp.zeros_like(x, shape=(batch, strips * rows * tile.side, width, outputs))
+    out = jnp.zeros_like(x, shape=(batch, strips * rows * tile.side, *across, outputs))
     return _over_strips(strips, write_strip, out)[:, :height]
 
 
 def kernel_gradient(x: Array, cotangent: Array, tile: Tile) -> Array:
-    """(N, H, W, C) and (N, H, W, K) -> (3, 3, C, K)."""
-    inputs, outputs = x.shape[3], cotangent.shape[3]
+    """(N, ..., C) and (N, ..., K) -> (3, ..., C, K)."""
+    inputs, outputs = x.shape[-1], cotangent.shape[-1]
     strips, rows = _plan_strips(x, outputs, tile)
     # Thin products are up to twice as fast with the narrower operand on the left.
     swap = outputs < inputs <= 128
 
     def add_strip(strip: Array | int, total: Array) -> Array:
         operands = (tile.of_input, x), (tile.of_output.T, cotangent)
-        pair = [tile.mix_columns(m, tile.mix_rows(m, a, strip * rows, rows)) for m, a in operands]
+        pair = [tile.mix_across(m, tile.mix_rows(m, a, strip * rows, rows)) for m, a in operands]
         left, right = pair[::-1] if swap else pair
         return total + transposed(left) @ right
 
     shape = (outputs, inputs) if swap else (inputs, outputs)
-    total = _over_strips(strips, add_strip, jnp.zeros_like(x, shape=(tile.patch**2, *shape)))
-    places = jnp.asarray(np.kron(tile.of_kernel, tile.of_kernel).T, x.dtype)
-    gradient = _transform(places, total).reshape(3, 3, *shape)
-    return gradient.swapaxes(2, 3) if swap else gradient
+    places = _along_every_axis(tile.of_kernel.T, x)
+    total = _over_strips(strips, add_strip, jnp.zeros_like(x, shape=(places.shape[1], *shape)))
+    gradient = _transform(places, total).reshape(*[3] * (x.ndim - 2), *shape)
+    return gradient.mT if swap else gradient
 
 
 def _plan_strips(x: Array, outputs: int, tile: Tile) -> tuple[int, int]:
     """How many strips, and how many rows of tiles in each. The batch stays whole, so it can be sharded."""
-    batch, height, width, inputs = x.shape
-    tiles = _STRIP_TILES * (tile.patch if min(inputs, outputs) >= _WIDE else 1)
-    total, wanted = tile.count(height), math.ceil(tiles / (batch * tile.count(width)))
+    batch, height, *across, inputs = x.shape
+    tiles = _STRIP_TILES // tile.side ** (len(across) - 1) * (tile.patch if min(inputs, outputs) >= _WIDE else 1)
+    total, wanted = tile.count(height), math.ceil(tiles / (batch * math.prod(map(tile.count, across))))
     # Strips that overhang the map waste work, which matters more than their exact size.
     near = range(math.ceil(min(wanted, total) / 2), min(2 * wanted, total) + 1)
     rows = min(near, key=lambda rows: (-total % rows, abs(rows - wanted)))
@@ -89,6 +92,10 @@ def _plan_strips(x: Array, outputs: int, tile: Tile) -> tuple[int, int]:
 
 def _over_strips(strips: int, step: Callable[[Array | int, Array], Array], start: Array) -> Array:
     return step(0, start) if strips == 1 else lax.fori_loop(0, strips, step, start)
+
+
+def _along_every_axis(matrix: np.ndarray, x: Array) -> Array:
+    return jnp.asarray(reduce(np.kron, [matrix] * (x.ndim - 2)), x.dtype)
 
 
 def _transform(places: Array, kernel: Array) -> Array:

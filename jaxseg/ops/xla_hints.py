@@ -1,7 +1,6 @@
 """Hints that keep XLA from the fusions and matrix products that are slow on a CPU."""
 
 from collections.abc import Callable
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -17,9 +16,14 @@ def _unfused(function: Callable[..., Array], *arrays: Array) -> Array:
         return jax.jit(function)(*arrays)
 
 
+def apart(x: Array) -> Array:
+    """`x`, computed in a pass of its own."""
+    return _unfused(jnp.copy, x)
+
+
 def stored(x: Array) -> Array:
     """`x`, computed once on a CPU and not again wherever it is used."""
-    return jax.lax.platform_dependent(x, cpu=partial(_unfused, jnp.copy), default=jnp.copy)
+    return jax.lax.platform_dependent(x, cpu=apart, default=jnp.copy)
 
 
 def transposed(x: Array) -> Array:
