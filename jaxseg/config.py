@@ -52,7 +52,7 @@ class SplitOptions(DataOptions):
 @dataclass(frozen=True, kw_only=True)
 class _Essentials:
     model: str | None = None
-    """One of `jaxseg models`. By default unet_light, with settings that suit the data and the time."""
+    """One of `jaxseg models`. By default unet_light or unet_3d, with settings that suit the data and the time."""
     data: str | Path | None = None
     """A folder, a manifest, tfds:NAME or brain-tumor-cheng. Without it, a demo on synthetic phantoms."""
     out: str | Path | None = None
@@ -118,7 +118,9 @@ class Config(SplitOptions, _Essentials):
     flips: tuple[Literal["vertical", "horizontal"], ...] | None = None
     """The mirror images that augmentation uses. By default horizontal, unless labels tell left from right."""
     crop: int | None = None
-    """With augmentation, train on windows of this side."""
+    """With augmentation, train on windows of this side. In 3D they have its cube's voxels, in the scans' shape."""
+    width: int | None = None
+    """Channels in the first level of unet_3d."""
     tune: tuple[Literal["flips", "threshold", "largest"], ...] | None = None
     """What the validation split may choose: averaging over flips, the threshold, dropping small pieces."""
     per_scan: bool | None = None
@@ -157,7 +159,7 @@ class Config(SplitOptions, _Essentials):
 
         refuse(
             ["--processes needs --coordinator HOST:PORT."] * bool(self.processes and not self.coordinator)
-            + outside("epochs steps epoch_steps patience batch_size crop processes", 1, math.inf, "1 or more")
+            + outside("epochs steps epoch_steps patience batch_size crop width processes", 1, math.inf, "1 or more")
             + outside("folds", 2, math.inf, "2 or more")
             + outside("fold", 1, (self.folds or 0) + 1, "1 to --folds")
             + outside("process_id", 0, self.processes or 0, "0 to one less than --processes")

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jax
-
 from jaxseg import run_folder
 from jaxseg.config import Config, starting_point
 from jaxseg.data.dataset import Dataset
@@ -18,7 +16,7 @@ from jaxseg.errors import JaxsegError
 from jaxseg.inference import model_file
 from jaxseg.inference.predictor import Predictor
 from jaxseg.planning.plan import Plan, make_plan
-from jaxseg.planning.recipes import resolve
+from jaxseg.planning.recipes import resolve, suited_to
 from jaxseg.reporting.console import say
 from jaxseg.run_folder import CHECKPOINTS, METRICS, Run
 from jaxseg.runtime import accelerator, processes
@@ -62,9 +60,7 @@ def train(
 
 def _lead(config: Config, own: OwnParts, shared: Preprocessing | None = None) -> Run:
     """The folds of an ensemble have `shared` preprocessing."""
-    config = resolve(config)
-    if (config.batch_size or 0) % (count := jax.process_count()):
-        raise JaxsegError(f"{count} processes cannot share batches of {config.batch_size}. Give another --batch-size.")
+    asked, config = config, resolve(config)
     run = Run(Path(str(config.out)))
     with run_folder.locked(run.folder):
         continuing = config.resume and run.started
@@ -75,6 +71,8 @@ def _lead(config: Config, own: OwnParts, shared: Preprocessing | None = None) ->
             run_folder.require_unused(run.folder, remedy=remedy)
         resuming = continuing and _has_progress(run)
         dataset = read_data(config, own, run if resuming else None)
+        if model := run.config.model if continuing and not asked.model else suited_to(asked, dataset):
+            config = resolve(replace(asked, model=model, out=config.out))
         # Frozen weights are in the model file, so a resumed run needs no other source of them.
         resumed = model_file.load(run.folder, model=own.model) if resuming and _is_one(config) and settle(run) else None
         plan = make_plan(config, dataset, resumed.preprocessing if resumed else shared)

@@ -19,6 +19,10 @@ class Scale(NamedTuple):
 
     basis: Basis
     zoom: float  # network pixels for each of the scan's own, along the finer axis
+    depth: float = 1.0  # and network slices
+
+    def apart(self, other: "Scale") -> float:
+        return max(apart(self.zoom, other.zoom), apart(self.depth, other.depth))
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Grid:
 
     >>> grid = Grid((1, 64, 64), field=64, zoom=0.5, adaptive=True, sides=(128, 128))
     >>> grid.scales(Geometry((1, 32, 32)))
-    [Scale(basis='field', zoom=2.0), Scale(basis='pixel', zoom=0.5)]
+    [Scale(basis='field', zoom=2.0, depth=1.0), Scale(basis='pixel', zoom=0.5, depth=1.0)]
     """
 
     patch: tuple[int, ...]
@@ -44,6 +48,7 @@ class Grid:
     basis: Basis = "field"  # by which the training scans were scaled
     spacing: tuple[float, ...] | None = None  # of a network voxel in millimetres, if training had any
     zoom: float = 1.0  # of a typical training scan
+    depth_zoom: float = 1.0
     adaptive: bool = False  # whether a scan's scale may be doubted, and decided from the evidence
     sides: tuple[int, int] | None = None  # the range of the training scans' longer side, in their own pixels
     extents: tuple[float, float] | None = None  # and in millimetres
@@ -70,7 +75,7 @@ class Grid:
         by_field, by_pixel = self.guess(geometry, "field"), self.guess(geometry, "pixel")
         guesses = [by_field, by_pixel] if self.basis == "field" else [by_pixel, by_field]
         if pixel and self.spacing and (self.adaptive or self.basis == "spacing"):
-            by_spacing = Scale("spacing", pixel / self.spacing[-1])
+            by_spacing = self._by_spacing(geometry)
             if not self.adaptive or self.trusts(geometry):
                 return [by_spacing]
             # The header stands if it gives a more usual field of view than the usual pixel would.
@@ -86,13 +91,13 @@ class Grid:
             return guesses[:1]
         distinct: list[Scale] = []
         for guess in guesses:
-            if all(apart(guess.zoom, other.zoom) > ALIKE for other in distinct):
+            if all(guess.apart(other) > ALIKE for other in distinct):
                 distinct.append(guess)
         return distinct
 
     def guess(self, geometry: Geometry, basis: Basis) -> Scale:
         """The scale of a scan that has the training scans' field of view, or their pixel size."""
-        return Scale(basis, self.field / longer_side(geometry) if basis == "field" else self.zoom)
+        return Scale(basis, self.field / longer_side(geometry) if basis == "field" else self.zoom, self.depth_zoom)
 
     def trusts(self, geometry: Geometry) -> bool:
         """Whether a scan's spacing settles its scale."""
@@ -103,7 +108,7 @@ class Grid:
         pixel = pixel_size(geometry)
         if not (pixel and self.spacing) or geometry.pixel_size:
             return False
-        factor = apart(pixel / self.spacing[-1], self.zoom)
+        factor = self._by_spacing(geometry).apart(self.guess(geometry, "pixel"))
         return factor > _IMPLAUSIBLE or (is_placeholder(geometry) != self.placeholders and factor > ALIKE)
 
     def is_far(self, geometry: Geometry) -> bool:
@@ -119,16 +124,24 @@ class Grid:
             _within(side * pixel, self.extents, _FAR) if pixel and self.extents else _within(side, self.sides, _FAR)
         )
 
-    def resized(self, geometry: Geometry, zoom: float) -> tuple[int, ...]:
-        """The (H, W) that the network sees of a slice."""
-        return tuple(max(round(length * zoom), 1) for length in _extent(geometry))
+    def resized(self, geometry: Geometry, scale: Scale) -> tuple[int, ...]:
+        """The (D, H, W) that the network sees of a scan."""
+        lengths = geometry.shape[0] * scale.depth, *(length * scale.zoom for length in _extent(geometry))
+        return tuple(max(round(length), 1) for length in lengths)
 
-    def voxel(self, geometry: Geometry, zoom: float) -> float:
+    def voxel(self, geometry: Geometry, scale: Scale) -> float:
         """How many of the network's voxels one of the scan's fills."""
-        area = math.prod(self.resized(geometry, zoom)) / math.prod(geometry.shape[1:])
-        if geometry.is_volume and geometry.spacing and self.spacing and self.trusts(geometry):
-            return area * geometry.spacing[0] / self.spacing[0]
-        return area
+        share = math.prod(self.resized(geometry, scale)) / math.prod(geometry.shape)
+        if self.axes == 2 and geometry.is_volume and geometry.spacing and self.spacing and self.trusts(geometry):
+            return share * geometry.spacing[0] / self.spacing[0]
+        return share
+
+    def _by_spacing(self, geometry: Geometry) -> Scale:
+        pixel = pixel_size(geometry)
+        assert pixel and self.spacing
+        depth = geometry.spacing[0] / self.spacing[0] if geometry.spacing and self.axes == 3 else self.depth_zoom
+        # Slices of nearly the network's thickness would only be blurred by resampling.
+        return Scale("spacing", pixel / self.spacing[-1], depth if apart(depth, 1) > ALIKE else 1.0)
 
 
 def pixel_size(geometry: Geometry) -> float | None:

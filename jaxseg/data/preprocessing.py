@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from jaxseg.data.case import Case, Stack, is_grey
-from jaxseg.data.grid import Grid
+from jaxseg.data.grid import Grid, Scale
 from jaxseg.data.intensity import Scaling
 from jaxseg.data.limits import require_within_limits
 from jaxseg.data.summary import CaseSummary
@@ -20,7 +20,7 @@ _AIR_TO_BONE = Scaling("ct", -1000.0, 1000.0)
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Where no `zoom` is given, a case is taken at the grid's likeliest scale.
+    """Where no `scale` is given, a case is taken at the grid's likeliest scale.
 
     >>> wide = Case.from_array(np.full((2, 8), 255, np.uint8))
     >>> Preprocessing(Grid.fixed(4)).slices(wide)[0, :, 0, 0].tolist()
@@ -37,11 +37,14 @@ class Preprocessing:
     def channels(self) -> int:
         return len(self.scalings)
 
-    def tiling(self, case: Case, zoom: float | None = None) -> Tiling:
+    def tiling(self, case: Case, scale: Scale | None = None) -> Tiling:
         geometry, name = case.geometry, case.record.name
-        resized = self.grid.resized(geometry, zoom or self.grid.scales(geometry, name)[0].zoom)
-        require_within_limits(f"{name}, once resampled,", 1, *resized)
-        return Tiling(geometry.shape[1:], resized, self.grid.patch[1:])
+        if self.grid.axes == 3 and not geometry.is_volume:
+            raise JaxsegError(f"{name} is one slice, but the model is 3D. Give the whole volume, or train unet_light.")
+        resized = self.grid.resized(geometry, scale or self.grid.scales(geometry, name)[0])
+        held = resized if self.grid.axes == 3 else (1, *resized[1:])
+        require_within_limits(f"{name}, once resampled,", *held)
+        return Tiling(geometry.shape, resized, self.grid.patch)
 
     def check(self, case: Case) -> None:
         """Refuse a case that the model cannot take."""
@@ -63,11 +66,10 @@ class Preprocessing:
                 plane = plane.repeat(self.channels, axis=-1)
             yield plane if plain else np.stack([rule(plane[..., index]) for index, rule in enumerate(rules)], axis=-1)
 
-    def windows(self, case: Case, zoom: float | None = None) -> Iterator[np.ndarray]:
-        """What the model sees, float32 (h, w, C): each slice in turn, and its windows row by row."""
-        tiling = self.tiling(case, zoom)
-        for plane in self.scaled(case):
-            yield from map(as_float, tiling.cut(tiling.resize(plane)))
+    def windows(self, case: Case, scale: Scale | None = None) -> Iterator[np.ndarray]:
+        """What the model sees, as float32, in the order of `Tiling.corners`."""
+        tiling = self.tiling(case, scale)
+        return map(as_float, tiling.cut(tiling.resize(self.scaled(case))))
 
     def slices(self, case: Case) -> np.ndarray:
         """All of a case's windows at once: (n, h, w, C)."""

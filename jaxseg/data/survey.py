@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from jaxseg.data.arrays import Arrays
-from jaxseg.data.case import Record
+from jaxseg.data.case import Geometry, Record
 from jaxseg.data.groups import group_by_content, signature
 from jaxseg.data.labels import LabelScheme, Names, fit_labels, match_labels, parse_names
 from jaxseg.data.layouts import Globs
@@ -52,6 +52,11 @@ class Survey:
     @property
     def class_names(self) -> list[str]:
         return sorted({record.label for record in self.records if record.label})
+
+    @property
+    def geometries(self) -> dict[str, Geometry]:
+        """By each case's name."""
+        return {one.name: Geometry(one.shape, one.spacing, pixel_size=one.pixel_size) for one in self.summaries}
 
     def part(self, name: str) -> list[Record]:
         return [record for record in self.records if record.split == name]

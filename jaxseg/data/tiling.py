@@ -1,7 +1,8 @@
-"""How a slice meets a model's input: resized without distortion, padded, and cut into windows."""
+"""How a scan meets a model's input: resized without distortion, padded, and cut into windows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from math import ceil
 
@@ -12,82 +13,107 @@ OVERLAP = 0.25  # the least share of a window that its neighbour also sees
 SIGMA = 0.125  # of the Gaussian blending weights, as a share of the window
 _BAND = 512  # rows brought back to full size at a time
 
+Bands = Iterator[tuple[tuple[int, slice], np.ndarray]]  # a slice and some of its rows, with their outputs (h, W, K)
+
 
 @dataclass(frozen=True)
 class Tiling:
-    """A letterbox is the case of one window.
+    """Shapes are (D, H, W). A window with a depth of 1 is (h, w, C), and any other (d, h, w, C).
 
-    >>> Tiling(native=(60, 200), resized=(30, 100), window=(64, 64)).corners
-    [(0, 0), (0, 36)]
+    >>> Tiling(native=(1, 60, 200), resized=(1, 30, 100), window=(1, 64, 64)).corners
+    [(0, -17, 0), (0, -17, 36)]
     """
 
-    native: tuple[int, ...]  # (H, W) of the case
+    native: tuple[int, ...]
     resized: tuple[int, ...]
     window: tuple[int, ...]
 
     @property
-    def padded(self) -> tuple[int, ...]:
-        return tuple(map(max, self.resized, self.window))
-
-    @property
-    def content(self) -> tuple[slice, ...]:
-        """Where the resized slice lies in the padded one."""
-        margins = [(whole - length) // 2 for whole, length in zip(self.padded, self.resized, strict=True)]
-        return tuple(slice(start, start + length) for start, length in zip(margins, self.resized, strict=True))
-
-    @property
     def corners(self) -> list[tuple[int, ...]]:
-        """The top left of each window, row by row."""
-        return list(product(*map(_starts, self.padded, self.window)))
+        """Of each window in the resized scan, in order. A side that is too short lies in the window's middle."""
+        starts = [np.subtract(_starts(*sides), span.start).tolist() for *sides, span in self._along(3)]
+        return list(product(*starts))
 
-    def resize(self, plane: np.ndarray, *, nearest: bool = False) -> np.ndarray:
-        """(H, W, C), uint8 or float32."""
-        return plane if self.resized == self.native else _resize(plane, self.resized, nearest=nearest)
+    def resize(self, planes: Iterable[np.ndarray], *, nearest: bool = False) -> Iterator[np.ndarray]:
+        """Slices (H, W, C), uint8 or float32."""
+        if self.resized[1:] != self.native[1:]:
+            planes = (_resize(plane, self.resized[1:], nearest=nearest) for plane in planes)
+        if self.resized[0] == self.native[0]:
+            return iter(planes)
+        volume = np.stack(list(planes))
+        rows = volume.reshape(len(volume), -1, 1)
+        return iter(_resize(rows, (self.resized[0], rows.shape[1]), nearest=nearest).reshape(-1, *volume.shape[1:]))
 
-    def cut(self, plane: np.ndarray) -> Iterator[np.ndarray]:
-        """The windows of a resized slice, padded with zeros."""
-        if self.padded != self.resized:
-            padded = np.zeros((*self.padded, plane.shape[-1]), plane.dtype)
-            padded[self.content] = plane
-            plane = padded
-        for corner in self.corners:
-            yield plane[tuple(slice(start, start + side) for start, side in zip(corner, self.window, strict=True))]
+    def cut(self, planes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The windows of resized slices, padded with zeros."""
+        along = self._along(self._axes)
+        margins = [(span.start, length - span.stop) for length, _, span in along]
+        for block in planes if self._axes == 2 else [np.stack(list(planes))]:
+            block = np.pad(block, [*margins, (0, 0)]) if np.any(margins) else block
+            yield from (block[box] for box in product(*(_spans(length, side) for length, side, _ in along)))
 
-    def restore(self, windows: Iterator[np.ndarray]) -> Iterator[tuple[slice, np.ndarray]]:
-        """Take one slice's windows (h, w, K), and yield its own rows a band at a time."""
-        bands = self._blend(windows)
-        if self.resized != self.native:
-            whole, scale = np.concatenate(list(bands)), self.resized[0] / self.native[0]
-            spans = [(top, min(top + _BAND, self.native[0])) for top in range(0, self.native[0], _BAND)]
-            bands = (_resize(whole, (b - a, self.native[1]), rows=(a * scale, b * scale)) for a, b in spans)
-        top = 0
-        for band in bands:
-            yield slice(top, top + len(band)), band
-            top += len(band)
+    def restore(self, windows: Iterator[np.ndarray]) -> Bands:
+        """Take the outputs for one scan's windows, and yield them on its own grid, a few rows at a time."""
+        slices: Iterable[Iterable[np.ndarray]]
+        if self._axes == 2:
+            slices = (map(np.array, self._blend(windows)) for _ in range(self.native[0]))
+        else:
+            planes = (plane.copy() for slab in self._blend(windows) for plane in slab)
+            slices = ([plane] for plane in _interpolated(planes, self.resized[0], self.native[0]))
+        for index, bands in enumerate(slices):
+            top = 0
+            for band in self._full_size(bands):
+                yield (index, slice(top, top + len(band))), band
+                top += len(band)
+
+    @property
+    def _axes(self) -> int:
+        return 3 if self.window[0] > 1 else 2
+
+    def _along(self, axes: int) -> list[tuple[int, int, slice]]:
+        """For each of the last axes: the padded length, the window's side, and where the resized scan lies."""
+        along = []
+        for length, side in zip(self.resized[-axes:], self.window[-axes:], strict=True):
+            before = max(side - length, 0) // 2
+            along.append((max(length, side), side, slice(before, before + length)))
+        return along
 
     def _blend(self, windows: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-        """Finished rows without padding. Only one row of windows is held."""
-        if self.padded == self.window:
-            yield np.asarray(next(windows)[self.content], np.float32)
+        """Finished parts along the windows' first axis, without padding. The next one overwrites each."""
+        (length, side, _), *others = along = self._along(self._axes)
+        content = tuple(span for *_, span in along)
+        if all(length == side for length, side, _ in along):
+            yield np.asarray(next(windows)[content], np.float32)
             return
-        tops, lefts = map(_starts, self.padded, self.window)
-        downs, acrosses = map(_weights, self.padded, self.window)
-        rows, columns = self.content
-        band = None
-        for top, below, down in zip(tops, [*tops[1:], self.padded[0]], downs, strict=True):
-            for left, across, window in zip(lefts, acrosses, windows, strict=False):
+        starts, band = _starts(length, side), None
+        across = [list(zip(_spans(*sides), _weights(*sides), strict=True)) for *sides, _ in others]
+        for start, following, weight in zip(starts, [*starts[1:], length], _weights(length, side), strict=True):
+            for place, window in zip(product(*across), windows, strict=False):
+                box, weights = zip(*place, strict=True)
                 if band is None:
-                    band = np.zeros((self.window[0], self.padded[1], window.shape[-1]), np.float32)
-                band[:, left : left + self.window[1]] += window * np.outer(down, across)[..., None]
+                    band = np.zeros((side, *(one[0] for one in others), window.shape[-1]), np.float32)
+                band[:, *box] += window * reduce(np.multiply.outer, weights, weight)[..., None]
             assert band is not None
-            finished, unfinished = np.split(band, [below - top])
-            yield finished[rows, columns]
-            band = np.concatenate([unfinished, np.zeros_like(finished)])
+            done = following - start
+            yield band[:done][content]
+            for row in range(side):  # in place: with many labels, a second band would not fit in memory
+                band[row] = band[row + done] if row + done < side else 0
+
+    def _full_size(self, bands: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
+        if self.resized[1:] == self.native[1:]:
+            return bands
+        (height, width), whole = self.native[1:], np.concatenate(list(bands))
+        spans, scale = [(top, min(top + _BAND, height)) for top in range(0, height, _BAND)], len(whole) / height
+        return (_resize(whole, (end - top, width), rows=(top * scale, end * scale)) for top, end in spans)
 
 
 def _starts(length: int, window: int) -> list[int]:
-    steps = ceil((length - window) / (window * (1 - OVERLAP)))
+    steps = ceil((length - window) / max(window * (1 - OVERLAP), 1))
     return [round(step * (length - window) / max(steps, 1)) for step in range(steps + 1)]
+
+
+def _spans(length: int, window: int) -> list[slice]:
+    return [slice(start, start + window) for start in _starts(length, window)]
 
 
 def _weights(length: int, window: int) -> np.ndarray:
@@ -96,6 +122,22 @@ def _weights(length: int, window: int) -> np.ndarray:
     covered = np.add.outer(_starts(length, window), range(window))
     total = np.bincount(covered.ravel(), np.tile(bell, len(covered)))
     return (bell / total[covered]).astype(np.float32)
+
+
+def _interpolated(planes: Iterator[np.ndarray], count: int, wanted: int) -> Iterator[np.ndarray]:
+    """`wanted` slices over the depth of `count`, each between its two nearest. Only those two are held.
+
+    >>> list(_interpolated(iter([0.0, 4.0]), 2, 4))
+    [0.0, 1.0, 3.0, 4.0]
+    """
+    index, before = 0, next(planes)
+    after = before
+    for place in ((np.arange(wanted) + 0.5) * count / wanted - 0.5).clip(0, count - 1).tolist():
+        while index < place:
+            index, before, after = index + 1, after, next(planes)
+        yield after if index == place else after + (index - place) * (before - after)
+    for _ in planes:  # the next scan's windows follow this one's last
+        pass
 
 
 def _resize(

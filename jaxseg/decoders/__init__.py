@@ -15,4 +15,12 @@ from jaxseg.decoders.unet import UNetDecoder
 
 DECODERS: dict[str, Callable[..., nn.Module]] = {"unet": UNetDecoder, "light": LightDecoder, "lateral": LateralDecoder}
 
-__all__ = ["DECODERS", "AdditiveDecoder", "ClassHead", "LateralDecoder", "LightDecoder", "ReconstructionHead", "UNetDecoder"]
+__all__ = [
+    "DECODERS",
+    "AdditiveDecoder",
+    "ClassHead",
+    "LateralDecoder",
+    "LightDecoder",
+    "ReconstructionHead",
+    "UNetDecoder",
+]

@@ -47,6 +47,7 @@ class Volumetric(Encoder):
         index = stage.number - 1
         kernel, stride = self._each("kernels", 3, 3)[index], self._each("downsampling", 1, 2)[index]
         import os
+
         if index and not os.environ.get("STRIDED"):
             x, stride = max_pool(x, stride, stride), 1
         for number in range(1, self._each("convs", 1, 2)[index] + 1):

@@ -17,7 +17,7 @@ AXES = ("vertical", "horizontal")
 
 @dataclass(frozen=True)
 class PostProcessing:
-    flips: tuple[int, ...] = ()  # the network's spatial axes, from 0, whose mirrored prediction is averaged in
+    flips: tuple[int, ...] = ()  # of `AXES`, those whose mirrored prediction is averaged in
     threshold: float = 0.5
     largest: tuple[int, ...] = ()  # the labels that lose their stray pieces
     in_3d: bool = False  # whether pieces are those of a scan, and not of each slice
@@ -25,7 +25,7 @@ class PostProcessing:
 
     def views(self, network: Callable[[Array], Array], images: Array) -> list[Array]:
         """The network's answer for the images, and for each mirror image of them turned back."""
-        mirrors = [(), *((axis + 1,) for axis in self.flips)]
+        mirrors = [(), *((images.ndim - 3 + axis,) for axis in self.flips)]
         answers = network(jnp.concatenate([jnp.flip(images, axes) for axes in mirrors]))
         return [jnp.flip(part, axes) for part, axes in zip(jnp.split(answers, len(mirrors)), mirrors, strict=True)]
 

@@ -68,7 +68,7 @@ class Predictor(ABC):
         return Forward(self.apply, self.variables)
 
     def apply(self, variables: Variables, images: Array) -> Array:
-        """Prepared slices (n, h, w, C) -> probabilities, or for an autoencoder images. A pure function."""
+        """Prepared windows (n, *space, C) -> probabilities, or for an autoencoder images. A pure function."""
         return self.network(variables, images)
 
     def network(self, variables: Variables, images: Array) -> Array:
@@ -99,8 +99,8 @@ class Predictor(ABC):
     def outputs(self, cases: Iterable[Case], forward: Forward | None = None) -> Iterator[tuple[Case, np.ndarray]]:
         """Each case with the outputs for its slices, computed in batches that span cases."""
         forward, prepared = forward or self.forward, self.preprocessing
-        zoomed = ((case, None) for case in stacked(cases, prepared.stack_depth))
-        for (case, _), outputs in window_outputs(zoomed, prepared, forward, forward.batch_size):
+        scaled = ((case, None) for case in stacked(cases, prepared.stack_depth))
+        for (case, _), outputs in window_outputs(scaled, prepared, forward, forward.batch_size):
             yield case, np.stack(list(outputs))
 
     @abstractmethod

@@ -15,7 +15,7 @@ from jaxseg.data.preprocessing import Preprocessing, as_float
 from jaxseg.data.stacks import scans
 from jaxseg.data.tiling import Tiling
 from jaxseg.inference.forward import Forward
-from jaxseg.inference.windows import Zoomed
+from jaxseg.inference.windows import Scaled, outputs_for
 
 _MOST_SLICES, _MOST_WINDOWS = 12, 4  # that are tried at each scale. The second is along each side, about the middle
 _LEAST_SPREAD = 0.2  # of a width's logarithm: predictions vary more than a few training masks show
@@ -41,11 +41,11 @@ class ScaleChooser:
     settled: Basis | None
     remark: Callable[[str, str], None]
 
-    def zoomed(self, cases: Iterable[Case]) -> Iterator[Zoomed]:
-        """Each case with its zoom. The pictures of one scan share theirs."""
+    def scaled(self, cases: Iterable[Case]) -> Iterator[Scaled]:
+        """Each case with its scale. The pictures of one scan share theirs."""
         for scan in scans(cases, lambda case: case):
-            zoom = self._choose(scan).zoom
-            yield from ((case, zoom) for case in scan)
+            scale = self._choose(scan)
+            yield from ((case, scale) for case in scan)
 
     def _choose(self, scan: Sequence[Case]) -> Scale:
         grid, geometry, name = self.preprocessing.grid, scan[0].geometry, scan[0].record.name
@@ -57,19 +57,19 @@ class ScaleChooser:
         doubted = grid.adaptive and grid.doubts(geometry)
         if len(scales) == 1 and not doubted:
             return scales[0]
-        chosen = max(scales, key=lambda scale: self.evidence(scan, scale.zoom)) if scales[1:] else scales[0]
+        chosen = max(scales, key=lambda scale: self.evidence(scan, scale)) if scales[1:] else scales[0]
         cause = "Its spacing and the training scans' cannot both be right" if doubted else "Its size is unusual"
         settle = "--pixel-size or --scale" if grid.spacing else "--scale pixel or --scale field"
         self.remark(name, f"{cause}, and it was {_TAKEN[chosen.basis]}. If that is wrong, give {settle}.")
         return chosen
 
-    def evidence(self, scan: Sequence[Case], zoom: float) -> float:
+    def evidence(self, scan: Sequence[Case], scale: Scale) -> float:
         """How sure the model is of what it finds, less how far that is from the width it has in training."""
-        return self.judge(*self.findings(scan, zoom))
+        return self.judge(*self.findings(scan, scale))
 
-    def findings(self, scan: Sequence[Case], zoom: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def findings(self, scan: Sequence[Case], scale: Scale) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         sums = np.zeros((4, len(self.labels.foreground)))
-        for probabilities in self._probe(scan, zoom):
+        for probabilities in self._probe(scan, scale):
             classes = self.labels.decide(probabilities)
             for label in self.labels.foreground:
                 mask, soft = self.labels.covers(classes, label), self.labels.probability(probabilities, label)
@@ -88,24 +88,22 @@ class ScaleChooser:
             scores.append(soft_dice[label - 1] - _WIDTH_WEIGHT * deviation**2)
         return float(np.mean(scores or [0]))
 
-    def _probe(self, scan: Sequence[Case], zoom: float) -> Iterator[np.ndarray]:
-        """Probabilities at the network's own resolution, for some slices from across the scan."""
+    def _probe(self, scan: Sequence[Case], scale: Scale) -> Iterator[np.ndarray]:
+        """Probabilities at the network's own resolution, for the middle of some slices."""
         prepared, geometry = self.preprocessing, scan[0].geometry
-        step, window = math.ceil(len(scan) * geometry.shape[0] / _MOST_SLICES), prepared.grid.patch[1:]
-        chosen = slice(step // 2, None, step)
+        grid, resized = prepared.grid, prepared.grid.resized(geometry, scale)
+        most = _MOST_WINDOWS if grid.axes == 2 else 1
+        seen = [min(length, most * side) for length, side in zip(resized, grid.patch, strict=True)]
+        native = [math.ceil(own * part / whole) for own, part, whole in zip(geometry.shape, seen, resized, strict=True)]
+        middle = [slice((own - part) // 2, (own + part) // 2) for own, part in zip(geometry.shape, native, strict=True)]
+        if grid.axes == 2:  # its slices need not be neighbours
+            depth = len(scan) * geometry.shape[0]
+            step = math.ceil(depth / _MOST_SLICES)
+            middle[0] = slice(step // 2, None, step)
+            native[0] = seen[0] = len(range(depth)[middle[0]])
+        chosen, *inside = middle
         planes = prepared.scaled(scan[0], chosen) if len(scan) == 1 else chain(*map(prepared.scaled, scan[chosen]))
-        resized = prepared.grid.resized(geometry, zoom)
-        seen = tuple(min(length, _MOST_WINDOWS * side) for length, side in zip(resized, window, strict=True))
-        native = tuple(
-            math.ceil(own * part / whole) for own, part, whole in zip(geometry.shape[1:], seen, resized, strict=True)
-        )
-        middle = tuple(
-            slice((own - part) // 2, (own + part) // 2) for own, part in zip(geometry.shape[1:], native, strict=True)
-        )
-        tiling = Tiling(native, seen, window)
-        for plane in planes:
-            windows = np.stack(list(map(as_float, tiling.cut(tiling.resize(plane[middle])))))
-            outputs = (
-                output for start in range(0, len(windows), 8) for output in self.forward(windows[start : start + 8])
-            )
-            yield np.concatenate([band for _, band in replace(tiling, native=seen).restore(outputs)])
+        tiling = Tiling(tuple(native), tuple(seen), grid.patch)
+        windows = map(as_float, tiling.cut(tiling.resize(plane[*inside] for plane in planes)))
+        outputs = outputs_for(windows, self.forward, self.forward.batch_size_for(grid.input_shape, prepared.channels))
+        return (band for _, band in replace(tiling, native=tiling.resized).restore(outputs))

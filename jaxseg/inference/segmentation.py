@@ -13,6 +13,7 @@ from jaxseg.data.grid import Basis
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.scans import stem
 from jaxseg.data.stacks import scans, stacked
+from jaxseg.data.tiling import Bands
 from jaxseg.data.write import map_name, measure, output_name, write_map, write_mask
 from jaxseg.errors import unknown
 from jaxseg.inference.clean_up import certainty
@@ -20,7 +21,7 @@ from jaxseg.inference.forward import Forward
 from jaxseg.inference.postprocessing import PostProcessing
 from jaxseg.inference.predictor import Extras, Predictor, Row
 from jaxseg.inference.scale import ScaleChooser
-from jaxseg.inference.windows import Bands, assemble, bands, window_outputs
+from jaxseg.inference.windows import assemble, window_outputs
 from jaxseg.models import Variables
 from jaxseg.models.own import as_outputs
 from jaxseg.reporting.figures import save_overlay
@@ -105,10 +106,11 @@ class SegmentationPredictor(Predictor):
         """Each case, its `Prediction.voxel`, and the outputs of `forward` on its own grid, at a suitable scale."""
         prepared = self.preprocessing
         chooser = ScaleChooser(prepared, self.labels, self.forward, self.scale, self.remark)
-        zoomed = chooser.zoomed(stacked(cases, prepared.stack_depth))
+        scaled = chooser.scaled(stacked(cases, prepared.stack_depth))
         batch_size = forward.batch_size_for(prepared.grid.input_shape, prepared.channels)
-        for (case, zoom), outputs in window_outputs(zoomed, prepared, forward, batch_size):
-            yield case, prepared.grid.voxel(case.geometry, zoom or 1), bands(outputs, case, prepared, zoom)
+        for (case, scale), outputs in window_outputs(scaled, prepared, forward, batch_size):
+            assert scale
+            yield case, prepared.grid.voxel(case.geometry, scale), prepared.tiling(case, scale).restore(outputs)
 
     def certainty(self, probabilities: np.ndarray) -> np.ndarray:
         """Of the likeliest label in (..., K)."""

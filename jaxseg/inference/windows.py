@@ -8,42 +8,40 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxseg.data.case import Case
+from jaxseg.data.grid import Scale
 from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.data.tiling import Bands
 from jaxseg.runtime.prefetch import ahead
 
-Zoomed = tuple[Case, float | None]  # None for the grid's likeliest scale
-Bands = Iterator[tuple[tuple[int, slice], np.ndarray]]  # a slice and some of its rows, with their outputs (h, W, K)
+Scaled = tuple[Case, Scale | None]  # None for the grid's likeliest scale
 
 
 def window_outputs(
-    cases: Iterable[Zoomed], preprocessing: Preprocessing, forward: Callable[[np.ndarray], ArrayLike], batch_size: int
-) -> Iterator[tuple[Zoomed, Iterator[np.ndarray]]]:
+    cases: Iterable[Scaled], preprocessing: Preprocessing, forward: Callable[[np.ndarray], ArrayLike], batch_size: int
+) -> Iterator[tuple[Scaled, Iterator[np.ndarray]]]:
     """Each case with the output for each of its windows, which must be used before the next case is.
 
     Batches span cases, and no more floats are held than a batch needs.
     """
-    waiting: deque[Zoomed] = deque()
+    waiting: deque[Scaled] = deque()
 
     def windows() -> Iterator[np.ndarray]:
-        for case, zoom in cases:
-            waiting.append((case, zoom))
-            yield from preprocessing.windows(case, zoom)
+        for case, scale in cases:
+            waiting.append((case, scale))
+            yield from preprocessing.windows(case, scale)
 
-    inputs = windows()
-    batches = map(np.stack, iter(lambda: list(islice(inputs, batch_size)), []))
-    outputs = (output for batch in ahead(batches, 1) for output in np.asarray(forward(batch)))
+    outputs = outputs_for(windows(), forward, batch_size)
     for first in outputs:
-        case, zoom = waiting.popleft()
-        count = case.geometry.shape[0] * len(preprocessing.tiling(case, zoom).corners)
-        yield (case, zoom), chain([first], islice(outputs, count - 1))
+        case, scale = waiting.popleft()
+        count = len(preprocessing.tiling(case, scale).corners)
+        yield (case, scale), chain([first], islice(outputs, count - 1))
 
 
-def bands(windows: Iterator[np.ndarray], case: Case, preprocessing: Preprocessing, zoom: float | None = None) -> Bands:
-    """Undo the resizing and tiling of `preprocessing.windows`."""
-    tiling = preprocessing.tiling(case, zoom)
-    for index in range(case.geometry.shape[0]):
-        for rows, band in tiling.restore(windows):
-            yield (index, rows), band
+def outputs_for(
+    windows: Iterator[np.ndarray], forward: Callable[[np.ndarray], ArrayLike], batch_size: int
+) -> Iterator[np.ndarray]:
+    batches = map(np.stack, iter(lambda: list(islice(windows, batch_size)), []))
+    return (output for batch in ahead(batches, 1) for output in np.asarray(forward(batch)))
 
 
 def assemble(found: Bands, case: Case, *reductions: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
@@ -59,4 +57,4 @@ def assemble(found: Bands, case: Case, *reductions: Callable[[np.ndarray], np.nd
 
 def to_grid(slices: np.ndarray, case: Case, preprocessing: Preprocessing) -> np.ndarray:
     """Undo `preprocessing.slices`: (n, h, w, K) to float32 (D, H, W, K)."""
-    return assemble(bands(iter(np.asarray(slices)), case, preprocessing), case, np.asarray)[0]
+    return assemble(preprocessing.tiling(case).restore(iter(np.asarray(slices))), case, np.asarray)[0]

@@ -12,10 +12,10 @@ from jaxseg.decoders import DECODERS
 from jaxseg.encoders import ENCODERS, Encoder
 from jaxseg.errors import JaxsegError, unknown
 from jaxseg.models.base import Model
-from jaxseg.models.spec import PAPER_ENCODERS, Component, Frozen, ModelSpec
+from jaxseg.models.spec import RESERVED_DECODERS, RESERVED_ENCODERS, Component, Frozen, ModelSpec
 from jaxseg.pretrained import SOURCES
 
-DEFAULT = "unet_light"
+DEFAULT, DEFAULT_3D = "unet_light", "unet_3d"
 Recipe = Literal["planned", "paper_a", "paper_b", "baseline", "probe"]
 
 _DSC_HEAD, _CLASS_HEAD = Component("image", {"hidden": [120, 500, 500]}), Component("classes")
@@ -43,6 +43,8 @@ def preset(name: str | None, encoder: str | None = None, decoder: str | None = N
         return named
     if named.spec.task != "segmentation":
         raise JaxsegError(f"--encoder and --decoder are for segmentation, and {name} takes whole images.")
+    if named.spec.axes == 3:
+        raise JaxsegError(f"--encoder and --decoder name 2D networks, and {name} is 3D. Leave out --model.")
     for kind, part, table in (("encoder", encoder, ENCODERS), ("decoder", decoder, DECODERS)):
         if part and part not in table:
             raise unknown(kind, part, table)
@@ -73,6 +75,11 @@ def catalogue() -> dict[str, Preset]:
 
     presets = [
         Preset(segmenter(DEFAULT, short_resnet, Component("light"), size=128), "planned", fixed_input=False),
+        Preset(
+            segmenter(DEFAULT_3D, (Component("volumetric"),), Component("additive"), channels=1, size=48, axes=3),
+            "planned",
+            fixed_input=False,
+        ),
         *(
             Preset(segmenter(f"unet_{name}", encoders, Component("unet")), "paper_a", fixed_input=False)
             for name, encoders in alone.items()
@@ -143,13 +150,13 @@ def register_encoder(name: str, encoder: Callable[..., Encoder]) -> None:
 
     Register it again before loading such a run: a model file names its encoder and holds no code.
     """
-    taken = name in PAPER_ENCODERS or (name not in ENCODERS and f"unet_{name}" in catalogue())
+    taken = name in RESERVED_ENCODERS or (name not in ENCODERS and f"unet_{name}" in catalogue())
     _register("encoder", ENCODERS, name, encoder, taken)
 
 
 def register_decoder(name: str, decoder: Callable[..., nn.Module]) -> None:
     """Allow `decoder=name`. It is made as `decoder(outputs=, dtype=)`, and called as `Segmenter` describes."""
-    _register("decoder", DECODERS, name, decoder, taken=False)
+    _register("decoder", DECODERS, name, decoder, name in RESERVED_DECODERS)
 
 
 def _register(kind: str, table: dict[str, Any], name: str, part: Callable[..., Any], taken: bool) -> None:

@@ -9,19 +9,21 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from jaxseg.decoders import DECODERS, ClassHead, ReconstructionHead
-from jaxseg.encoders import ENCODERS, MCO, VGG, Encoder, Plain
+from jaxseg.decoders import DECODERS, AdditiveDecoder, ClassHead, ReconstructionHead
+from jaxseg.encoders import ENCODERS, MCO, VGG, Encoder, Plain, Volumetric
 from jaxseg.errors import JaxsegError, unknown
 from jaxseg.models.base import Model, Variables
 from jaxseg.models.fusion import Branch, Fusion
 from jaxseg.models.own import as_model
-from jaxseg.models.segmenter import Segmenter
+from jaxseg.models.segmenter import Segmenter, Window
 from jaxseg.pretrained import SOURCES, Normalisation
 
 Frozen = int | Literal["all"]
 TaskName = Literal["segmentation", "reconstruction", "classification"]
 
-PAPER_ENCODERS: dict[str, Callable[..., Encoder]] = {"plain": Plain, "mco": MCO}  # only in the papers' own models
+# These serve only their own models: the papers', and unet_3d.
+RESERVED_ENCODERS: dict[str, Callable[..., Encoder]] = {"plain": Plain, "mco": MCO, "volumetric": Volumetric}
+RESERVED_DECODERS: dict[str, Callable[..., nn.Module]] = {"additive": AdditiveDecoder}
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,11 @@ class Component:
     def make(self, kind: str, table: Mapping[str, Callable[..., Any]], **arguments: Any) -> Any:
         if self.name not in table:
             raise JaxsegError(f"{unknown(kind, self.name, table)} For your own, call jaxseg.register_{kind} first.")
-        options = {name: tuple(value) if isinstance(value, list) else value for name, value in self.options.items()}
+        options = {name: _hashable(value) for name, value in self.options.items()}
         return table[self.name](**options, **arguments)
 
     def encoder(self, **arguments: Any) -> Encoder:
-        return self.make("encoder", ENCODERS | PAPER_ENCODERS, **arguments)
+        return self.make("encoder", ENCODERS | RESERVED_ENCODERS, **arguments)
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,12 @@ class ModelSpec:
     encoders: tuple[Component, ...]
     decoder: Component  # or the head
     outputs: int = 1  # logits for each pixel, or a classifier's for each image
-    channels: int = 3
+    channels: int = 3  # that the encoder takes, those of `windows` included
     size: int = 256
     frozen: Frozen = 0
-    axes: Literal[2] = 2
+    axes: Literal[2, 3] = 2
     normalisations: dict[str, Normalisation] = field(default_factory=dict)  # by encoder, as its weights ask
+    windows: tuple[Window, ...] = ()
 
     def build(self, dtype: DTypeLike = jnp.float32, own: nn.Module | None = None) -> Model:
         if own is not None:
@@ -66,8 +69,9 @@ class ModelSpec:
                 f"Open it in Python with jaxseg.load(run, model={self.name}(...))."
             )
         if self.task == "segmentation":
-            (part,), decoder = self.encoders, self.decoder.make("decoder", DECODERS, outputs=self.outputs, dtype=dtype)
-            return Segmenter(self._encoder(part, dtype), decoder, self._normalisation(part))
+            (part,) = self.encoders
+            decoder = self.decoder.make("decoder", DECODERS | RESERVED_DECODERS, outputs=self.outputs, dtype=dtype)
+            return Segmenter(self._encoder(part, dtype), decoder, self._normalisation(part), self.windows)
         branches = tuple(self._branch(part, dtype) for part in self.encoders)
         if self.task == "classification":
             return Fusion(branches, ClassHead(self.outputs, dtype=dtype))
@@ -78,7 +82,7 @@ class ModelSpec:
     @property
     def input_shape(self) -> tuple[int, ...]:
         """Of a batch of one."""
-        return (1, *[self.size] * self.axes, self.channels)
+        return (1, *[self.size] * self.axes, self.channels - len(self.windows))
 
     def shapes(self, own: nn.Module | None = None) -> Variables:
         """The variables' shapes and dtypes, found without computing anything."""
@@ -105,6 +109,11 @@ class ModelSpec:
         if part.name in SOURCES and self.channels == 3:
             return SOURCES[part.name].normalisation
         return Normalisation((0.0,) * self.channels, (1.0,) * self.channels)
+
+
+def _hashable(option: Any) -> Any:
+    """JSON has only lists."""
+    return tuple(map(_hashable, option)) if isinstance(option, list) else option
 
 
 def count(tree: Any) -> int:

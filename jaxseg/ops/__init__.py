@@ -1,4 +1,4 @@
-"""Convolution, normalisation, pooling and upsampling of images and volumes, channels last. Nothing here knows models."""
+"""Convolution, normalisation, pooling and upsampling of images and volumes, channels last."""
 
 from jaxseg.ops.conv import conv2d, conv2d_upsampled, conv3d, plain_forms
 from jaxseg.ops.layers import Conv

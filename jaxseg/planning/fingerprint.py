@@ -47,9 +47,9 @@ class Fingerprint:
         """The labels that form one piece in each scan."""
         return tuple(label for label, structures in self.structures.items() if _single(structures))
 
-    def values(self, channel: int) -> np.ndarray:
-        """Some labelled pixels, as many for each label of each scan."""
-        found = (one.values for structures in self.structures.values() for one in structures)
+    def values(self, channel: int, label: int | None = None) -> np.ndarray:
+        """Some pixels of one label or of all, as many for each label of each scan."""
+        found = (one.values for index in ([label] if label else self.structures) for one in self.structures[index])
         return np.concatenate([np.empty(0), *(values[:, channel % values.shape[1]] for values in found)])
 
 

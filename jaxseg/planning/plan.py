@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
+
 from jaxseg.config import Config
 from jaxseg.data.case import Geometry
 from jaxseg.data.dataset import Dataset
@@ -10,15 +12,19 @@ from jaxseg.data.grid import Grid
 from jaxseg.data.layouts.channels import channel_names
 from jaxseg.data.listing import counted, some
 from jaxseg.data.preprocessing import Preprocessing, fit_preprocessing
+from jaxseg.errors import JaxsegError
+from jaxseg.inference import model_file
 from jaxseg.inference.postprocessing import AXES
 from jaxseg.inference.tuning import THRESHOLDS, Candidates
 from jaxseg.models import ModelSpec
 from jaxseg.models.catalogue import adapted
 from jaxseg.planning import brightness
+from jaxseg.planning.ct import inner_windows
 from jaxseg.planning.fields import Fields, label_widths
 from jaxseg.planning.fingerprint import Fingerprint, fingerprint
-from jaxseg.planning.recipes import preset_for
+from jaxseg.planning.recipes import earlier_run, preset_for
 from jaxseg.planning.settings import WINDOW, choose_settings
+from jaxseg.planning.volumes import Levels, with_depth, with_window
 from jaxseg.training.augment import Augmentation
 from jaxseg.training.sampler import Sampling
 from jaxseg.training.schedule import Length
@@ -41,40 +47,48 @@ class Plan:
 
 def make_plan(config: Config, dataset: Dataset, preprocessing: Preprocessing | None = None) -> Plan:
     """`config` has its recipe. A run that is resumed gives the `preprocessing` that it has."""
-    named, found = preset_for(config), None
-    geometries = _geometries(dataset)
+    named, found, geometries = preset_for(config), None, dataset.geometries
+    if named.spec.axes == 3 and (flat := [name for name, one in geometries.items() if not one.is_volume]):
+        raise JaxsegError(f"{config.model} takes volumes, and {some(flat)} has one slice. Leave out --model.")
     if dataset.labels and (not named.fixed_input or config.augment or config.per_scan or config.tune):
         found = fingerprint(dataset.part("train"), dataset.labels, patients_known=dataset.patients_known)
     training = [geometries[record.name] for record in dataset.part("train")]
     fields = Fields.of(training, found)
     config = choose_settings(config, dataset, found, fields) if found else config
-    preprocessing = preprocessing or _preprocessing(config, dataset, found, fields)
+    if (config.batch_size or 0) % (count := jax.process_count()):
+        raise JaxsegError(f"{count} processes cannot share batches of {config.batch_size}. Give another --batch-size.")
+    preprocessing = preprocessing or _preprocessing(config, dataset, found, fields, training)
     grid = preprocessing.grid
+    spec, crop = _spec(config, dataset, preprocessing, found), (1, config.crop, config.crop) if config.crop else ()
+    if grid.axes == 3 and config.crop and config.width:
+        levels = Levels.of(grid, training, config.crop)
+        spec, crop = levels.shape(spec, config.width), levels.patch
     return Plan(
         config,
-        _spec(config, dataset, preprocessing),
+        spec,
         preprocessing,
-        _training(config, preprocessing, found),
+        _training(config, preprocessing, found, crop),
         _candidates(config, dataset, preprocessing, found) if found and config.tune else None,
-        _doubts(geometries, grid) + ([_describe(config, grid)] if found else []),
+        _doubts(geometries, grid) + ([_describe(config, grid, spec, crop)] if found else []),
     )
 
 
-def _geometries(dataset: Dataset) -> dict[str, Geometry]:
-    pairs = zip(dataset.records, dataset.summaries, strict=True)
-    return {record.name: Geometry(one.shape, one.spacing, pixel_size=one.pixel_size) for record, one in pairs}
-
-
-def _preprocessing(config: Config, dataset: Dataset, found: Fingerprint | None, fields: Fields) -> Preprocessing:
+def _preprocessing(
+    config: Config, dataset: Dataset, found: Fingerprint | None, fields: Fields, training: list[Geometry]
+) -> Preprocessing:
     assert config.size
     adaptive = not preset_for(config).fixed_input
     grid = Grid.fixed(config.size, spacing=config.spacing, patches=config.patches)
-    if adaptive and not (config.spacing or config.patches):
+    if preset_for(config).spec.axes == 3 and config.crop and dataset.labels:
+        grid = with_depth(fields.grid(config.size, config.size))
+        grid = with_window(grid, training, Levels.of(grid, training, config.crop), dataset.labels.outputs)
+    elif adaptive and not (config.spacing or config.patches):
         in_windows = config.size > _LARGEST_WINDOW and (config.crop or config.size) <= WINDOW
         grid = fields.grid(config.size, WINDOW if in_windows else config.size)
-        grid = replace(grid, widths=label_widths(found, grid)) if found else grid
     elif dataset.labels:
         grid = fields.remembered_by(grid)
+    if grid.adaptive and found:
+        grid = replace(grid, widths=label_widths(found, grid))
     deep = any(summary.dtype != "uint8" for summary in dataset.summaries)
     per_scan = adaptive and deep if config.per_scan is None else config.per_scan
     scaling = brightness.own_scaling(found.brightness) if found and per_scan else None
@@ -84,21 +98,27 @@ def _preprocessing(config: Config, dataset: Dataset, found: Fingerprint | None, 
     return replace(fitted, channel_names=channel_names(dataset.records))
 
 
-def _spec(config: Config, dataset: Dataset, preprocessing: Preprocessing) -> ModelSpec:
-    spec, size, channels = preset_for(config).spec, preprocessing.grid.patch[-1], preprocessing.channels
+def _spec(config: Config, dataset: Dataset, preprocessing: Preprocessing, found: Fingerprint | None) -> ModelSpec:
+    named, size = preset_for(config), preprocessing.grid.patch[-1]
+    windows = inner_windows(preprocessing, found) if found and named.recipe == "planned" and named.spec.encoders else ()
+    if source := earlier_run(config):  # its first layer expects its own
+        windows = model_file.read(source)[0].spec.windows
+    spec, channels = replace(named.spec, windows=windows), preprocessing.channels + len(windows)
     classes = dataset.labels.count if dataset.labels else len(dataset.class_names)
     spec = adapted(spec, classes=classes, channels=channels, size=size, frozen=config.frozen)
     spec = spec if spec.encoders else replace(spec, channels=channels)
     return replace(spec, outputs=dataset.labels.outputs) if dataset.labels else spec
 
 
-def _training(config: Config, preprocessing: Preprocessing, found: Fingerprint | None) -> TrainingPlan:
+def _training(
+    config: Config, preprocessing: Preprocessing, found: Fingerprint | None, crop: tuple[int, ...]
+) -> TrainingPlan:
     assert config.batch_size
-    augmentation, grid = _augmentation(config, preprocessing, found), preprocessing.grid
+    augmentation, grid = _augmentation(config, preprocessing, found, crop), preprocessing.grid
     sampling = Sampling(config.batch_size, config.seed, config.epoch_steps or 0, config.foreground or 0)
-    if augmentation and augmentation.crop:
-        crop, revisits = (1, augmentation.crop, augmentation.crop), _REVISITS if grid.adaptive else 0
-        sampling = replace(sampling, crop=crop, margin=augmentation.margin, centred=_CENTRED_CROPS, revisits=revisits)
+    if crop and (augmentation or grid.axes == 3):
+        margin, revisits = augmentation.margin if augmentation else 0, _REVISITS if grid.adaptive else 0
+        sampling = replace(sampling, crop=crop, margin=margin, centred=_CENTRED_CROPS, revisits=revisits)
     elif config.patches or config.spacing or (augmentation and found):
         sampling = replace(sampling, centred=_CENTRED_PATCHES)
 
@@ -115,11 +135,13 @@ def _training(config: Config, preprocessing: Preprocessing, found: Fingerprint |
     )
 
 
-def _augmentation(config: Config, preprocessing: Preprocessing, found: Fingerprint | None) -> Augmentation | None:
+def _augmentation(
+    config: Config, preprocessing: Preprocessing, found: Fingerprint | None, crop: tuple[int, ...]
+) -> Augmentation | None:
     if not config.augment:
         return None
     fixed = tuple(index for index, rule in enumerate(preprocessing.scalings) if rule.kind in ("ct", "window"))
-    augmentation = Augmentation(config.crop, flips=_flips(config), fixed=fixed, roams=False)
+    augmentation = Augmentation(crop[1:] or None, flips=_flips(config), fixed=fixed, roams=False)
     if found and preprocessing.grid.adaptive:
         augmentation = replace(augmentation, gain=brightness.gain(found.brightness), truncated=_TRUNCATED)
     return augmentation.scaled(config.augment)
@@ -135,7 +157,7 @@ def _candidates(config: Config, dataset: Dataset, preprocessing: Preprocessing, 
     same_scans = bool(found.stack_depth) == bool(preprocessing.stack_depth)
     smallest = {
         label: min(
-            float(one.sizes.max()) * grid.voxel(one.geometry, grid.scales(one.geometry)[0].zoom)
+            float(one.sizes.max()) * grid.voxel(one.geometry, grid.scales(one.geometry)[0])
             for one in found.structures[label]
         )
         for label in (found.single if "largest" in may and same_scans else ())
@@ -162,17 +184,19 @@ def _doubts(geometries: dict[str, Geometry], grid: Grid) -> list[str]:
     return [note] if overruled else []
 
 
-def _describe(config: Config, grid: Grid) -> str:
+def _describe(config: Config, grid: Grid, spec: ModelSpec, crop: tuple[int, ...]) -> str:
     """The plan in a sentence."""
     length = f"{config.minutes:g} min" if config.minutes else f"{config.steps} steps" if config.steps else None
     millimetres = f" of {grid.spacing[-1]:.3g} mm" if grid.spacing and grid.basis == "spacing" else ""
     parts = {
         f"{length or f'{config.epochs} epochs'} at {config.size}² pixels{millimetres}": True,
         "in patches": config.patches,
-        f"batches of {config.batch_size}" + f" crops of {config.crop}²" * bool(config.crop): True,
+        "in 3D, which the scans have the slices for": grid.axes == 3,
+        f"batches of {config.batch_size}" + f" crops of {'x'.join(map(str, crop[-grid.axes :]))}" * bool(crop): True,
         f"{config.frozen} encoder stages frozen": config.frozen,
         f"{' and '.join(config.flips or ['no'])} flips": config.augment,
         "a CT window of level {:g} and width {:g}".format(*config.window or (0, 0)): config.window,
+        f"{counted(len(spec.windows), 'narrower window')} within it": spec.windows,
         "numbered slices joined into scans": config.stack_depth,
     }
     return f"Plan: {', '.join(part for part, applies in parts.items() if applies)}. config.toml has every setting."

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from jaxseg.config import LENGTHS, Config, flag
+from jaxseg.data.dataset import Dataset
 from jaxseg.data.sources import DEMO
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.files import new_path
 from jaxseg.inference import model_file
 from jaxseg.models import ModelSpec
-from jaxseg.models.catalogue import DEFAULT, Preset, Recipe, preset
+from jaxseg.models.catalogue import DEFAULT, DEFAULT_3D, Preset, Recipe, preset
 from jaxseg.models.spec import Component
+from jaxseg.planning.volumes import suit_3d
 from jaxseg.run_folder import Run
 
 _PAPER_A = {"epochs": 100, "batch_size": 4, "learning_rate": 1e-4, "beta2": 0.999}
@@ -24,7 +26,6 @@ RECIPES: dict[Recipe, dict[str, Any]] = {
     "probe": _PAPER_B | {"batch_size": 16},
     "planned": {
         "minutes": 5.0,
-        "batch_size": 8,
         "learning_rate": 5e-3,
         "beta2": 0.97,
         "warmup": 50,
@@ -35,6 +36,18 @@ RECIPES: dict[Recipe, dict[str, Any]] = {
         "tune": ("flips", "threshold", "largest"),
     },
 }
+_IN_3D = {"learning_rate": 1e-2, "weights": "none"}
+_CHOSEN_FOR_SLICES = (
+    "encoder",
+    "decoder",
+    "frozen",
+    "encoder_rate",
+    "size",
+    "crop",
+    "batch_size",
+    "patches",
+    "spacing",
+)
 _FOR_SEGMENTATION = ("patches", "folds", "loss", "foreground", "crop", "tune")
 # What each part that the user brings makes meaningless. An optimiser brings its own schedule, unless one is asked for.
 _REPLACED = {"loss": ("loss",), "optimizer": ("learning_rate", "beta2"), "model": ("encoder", "decoder")}
@@ -53,6 +66,7 @@ def resolve(config: Config) -> Config:
         raise JaxsegError(
             f"There is no run to resume{f' in {config.out}' if config.out else ''}. Give its folder as --out."
         )
+    name = config.model or "segmenter"
     config = replace(config, **_network(config), data=config.data or DEMO)
     refuse(_conflicts(config))
     defaults = {name: value for name, value in _recipe(config).items() if getattr(config, name) is None}
@@ -69,8 +83,16 @@ def resolve(config: Config) -> Config:
         config,
         data=data if data == DEMO or "data" in (config.own or ()) else _absolute(data),
         weights=weights if weights in ("imagenet", "none") else _absolute(weights),
-        out=Path(config.out or new_path(str(config.model))).expanduser(),
+        out=Path(config.out or new_path(name)).expanduser(),
     )
+
+
+def suited_to(asked: Config, dataset: Dataset) -> str | None:
+    """The model that the data call for, if the user's settings leave it open and it is not the 2D default."""
+    chosen = (
+        asked.model or asked.weights not in (None, "none") or any(getattr(asked, one) for one in _CHOSEN_FOR_SLICES)
+    )
+    return DEFAULT_3D if not chosen and suit_3d(list(dataset.geometries.values())) else None
 
 
 def earlier_run(config: Config) -> str | None:
@@ -83,6 +105,8 @@ def _network(config: Config) -> dict[str, Any]:
     if config.model or not (source := earlier_run(config)):
         return {"model": config.model or DEFAULT}
     spec = model_file.load(source).spec
+    if spec.axes == 3:
+        return {"model": spec.name}
     named = preset(spec.name).spec
     return {
         "model": spec.name,
@@ -96,6 +120,7 @@ def _recipe(config: Config) -> dict[str, Any]:
     recipe = RECIPES[named.recipe] | {"weights": named.weights}
     if named.recipe == "planned":
         recipe |= {"minutes": 0.25} if config.data == DEMO else {}
+        recipe |= _IN_3D if named.spec.axes == 3 else {"batch_size": 8}
     else:
         recipe |= {"size": named.spec.size, "frozen": named.spec.frozen}
         if config.data == DEMO:
@@ -108,7 +133,10 @@ def _recipe(config: Config) -> dict[str, Any]:
 
 
 def _conflicts(config: Config) -> Iterator[str]:
-    task, own = preset_for(config).spec.task, config.own or ()
+    spec, own = preset_for(config).spec, config.own or ()
+    task = spec.task
+    if config.width and spec.axes == 2:
+        yield f"--width is for {DEFAULT_3D}. Add --model {DEFAULT_3D}."
     if config.epochs and (config.minutes or config.steps):
         yield "Give the length of training as one of --minutes, --epochs and --steps."
     if config.resume and config.overwrite:

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import and_
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jax import Array
 
 from jaxseg.data.intensity import BODY
 from jaxseg.data.labels import IGNORE
+from jaxseg.ops.windows import per_axis
 
 _DEEPEST_CUT = 0.45  # of the window, from each side
 
@@ -18,8 +20,10 @@ _DEEPEST_CUT = 0.45  # of the window, from each side
 class Augmentation:
     """Call it with a key, an image (H, W, C) and its classes (H, W); `jax.vmap` it for a batch.
 
+    A volume (D, H, W, C) is turned and zoomed within its slices.
+
     Attributes:
-        crop: the side of the window that is cut out. By default the image keeps its shape.
+        crop: the side, or the (H, W), of the window that is cut out. By default the image keeps its shape.
         flips: the axes, 0 and 1, that are mirrored half of the time.
         rotation: the largest, in radians.
         zoom, stretch, gain, gamma: the largest logarithm of each factor. The last two differ by channel.
@@ -33,7 +37,7 @@ class Augmentation:
     ((4, 4, 3), (4, 4))
     """
 
-    crop: int | None = None
+    crop: int | tuple[int, ...] | None = None
     flips: tuple[int, ...] = (1,)
     rotation: float = 0.35
     zoom: float = 0.25
@@ -50,7 +54,7 @@ class Augmentation:
         """How many pixels around the crop its turned and zoomed window may reach."""
         turn = min(self.rotation, math.pi / 4)
         reach = math.exp(self.zoom + self.stretch) * (math.cos(turn) + math.sin(turn)) + 2 * self.shift
-        return math.ceil((self.crop or 0) * min(reach - 1, 2) / 2)
+        return math.ceil(max(per_axis(self.crop or 0, 2)) * min(reach - 1, 2) / 2)
 
     def scaled(self, strength: float) -> "Augmentation":
         """With every range multiplied by `strength`."""
@@ -58,22 +62,29 @@ class Augmentation:
         return replace(self, **{name: getattr(self, name) * strength for name in ranges})
 
     def __call__(self, key: Array, image: Array, classes: Array | None = None) -> tuple[Array, Array | None]:
-        channels = image.shape[-1]
-        draws = jax.random.uniform(key, (13 + 2 * channels,), minval=-1)
-        placing, turning, cuts, gains, gammas = jnp.split(draws, [2, 8, 13, 13 + channels])
-        shape = (self.crop, self.crop) if self.crop else image.shape[:2]
-        rows, columns = self._grid(turning, shape, self._centre(placing, image.shape[:2], shape))
-        image = bilinear(image, rows, columns)
-        if self.gain or self.gamma:
-            free = jnp.array([channel not in self.fixed for channel in range(channels)])
+        *depth, height, width, channels = image.shape
+        draws = jax.random.uniform(key, (13 + 2 * len(depth) + 2 * channels,), minval=-1)
+        placing, turning, cuts, gains, gammas = jnp.split(
+            draws, [2, 8, len(draws) - 2 * channels, len(draws) - channels]
+        )
+        shape = per_axis(self.crop, 2) if self.crop else (height, width)
+        rows, columns = self._grid(turning, shape, self._centre(placing, (height, width), shape))
+        # With the slices as further channels, one gather serves them all.
+        first, last = tuple(range(len(depth))), tuple(range(2, 2 + len(depth)))
+        image = bilinear(jnp.moveaxis(image, first, last).reshape(height, width, -1), rows, columns)
+        image = jnp.moveaxis(image.reshape(*shape, *depth, channels), last, first)
+        if classes is not None:
+            classes = jnp.moveaxis(nearest(jnp.moveaxis(classes, first, last), rows, columns), last, first)
+        if (self.gain or self.gamma) and len(self.fixed) < channels:
+            free = jnp.array([channel not in self.fixed for channel in range(channels)], ndmin=image.ndim)
             gain, gamma = (
-                jnp.exp(jnp.where(free, draw, 0))[None, None] for draw in (gains * self.gain, gammas * self.gamma)
+                jnp.exp(jnp.where(free, draw.reshape(free.shape), 0))
+                for draw in (gains * self.gain, gammas * self.gamma)
             )
             # Bending about the body's brightness keeps gamma from acting as a second gain.
             image = jnp.sign(image) * BODY * gain * jnp.exp(gamma * jnp.log(jnp.abs(image) / BODY + 1e-9))
-        classes = None if classes is None else nearest(classes, rows, columns)
         if self.truncated:
-            kept = self._kept(cuts, shape)
+            kept = self._kept(cuts, image.shape[:-1])
             image, classes = image * kept[..., None], None if classes is None else classes * kept
         return image, classes
 
@@ -84,10 +95,11 @@ class Augmentation:
 
     def _kept(self, draws: Array, shape: tuple[int, ...]) -> Array:
         """The part of the window that is left. In one that is truncated, each side is cut half of the time."""
-        depths = jnp.where(draws[0] < 2 * self.truncated - 1, _DEEPEST_CUT * draws[1:], 0).reshape(2, 2)
-        lines = (jnp.linspace(0, 1, length) for length in shape)
-        rows, columns = ((line >= ends[0]) & (1 - line >= ends[1]) for line, ends in zip(lines, depths, strict=True))
-        return rows[:, None] & columns[None, :]
+        depths = jnp.where(draws[0] < 2 * self.truncated - 1, _DEEPEST_CUT * draws[1:], 0).reshape(-1, 2)
+        lines = jnp.meshgrid(*(jnp.linspace(0, 1, length) for length in shape), indexing="ij", sparse=True)
+        return reduce(
+            and_, [(line >= ends[0]) & (1 - line >= ends[1]) for line, ends in zip(lines, depths, strict=True)]
+        )
 
     def _grid(self, draws: Array, shape: tuple[int, ...], centre: Array) -> tuple[Array, Array]:
         """Where in the image each pixel of the window lies."""
@@ -117,6 +129,6 @@ def bilinear(image: Array, rows: Array, columns: Array) -> Array:
 
 
 def nearest(classes: Array, rows: Array, columns: Array) -> Array:
-    """Sample (H, W) at fractional places. Outside it lies IGNORE."""
+    """Sample (H, W, ...) at fractional places. Outside it lies IGNORE."""
     places = jnp.rint(rows).astype(int), jnp.rint(columns).astype(int)
     return classes.at[places].get(mode="fill", fill_value=IGNORE, wrap_negative_indices=False)

@@ -1,8 +1,10 @@
 """Which patches are drawn, and in what order. A place is a row (case, z, y, x): the first corner of a patch."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,16 +38,17 @@ class Sampler:
         self.store, self.targets, self._grid, self.sampling = store, targets, grid, sampling
         self._shapes = np.array([store.shape(case) for case in range(len(store.index))])
         self.windows: Places = np.array([place for case in range(len(store.index)) for place in self._windows(case)])
+        self._depths: dict[tuple[int, int], dict[int, list[int]]] = {}
         self.patch = sampling.crop or grid.patch
         # Whether each place drawn is one of `windows`, and so the same in every epoch.
         self.fixed = not sampling.centred or bool(
-            self.patch == grid.patch and (self._shapes[:, 1:] <= self.patch[1:]).all()
+            self.patch == grid.patch and (self._shapes[:, -grid.axes :] <= grid.input_shape).all()
         )
         self.steps_per_epoch = sampling.epoch_steps or -(-len(self.windows) // sampling.batch_size)
 
     def epoch(self, rng: np.random.Generator, false_alarms: Sequence[Sequence[int]] = ()) -> Places:
         sampling, count = self.sampling, self.steps_per_epoch * self.sampling.batch_size
-        present = [tuple(self.store.index[case][z].anchors) for case, z in self.windows[:, :2].tolist()]
+        present = [tuple(sorted(self._anchored(case, z).keys() - {0})) for case, z in self.windows[:, :2].tolist()]
         if sampling.foreground:
             order = draw(chances(present, sampling.foreground), count, rng)
         else:
@@ -60,16 +63,17 @@ class Sampler:
 
     def validation(self) -> Places:
         """As many windows as an epoch can afford. Each class is in its share of half of them, however rare it is."""
-        count = max(self.sampling.epoch_steps // _STEPS_PER_VALIDATION_BATCH, 1) * self.sampling.batch_size
+        smaller = min(2 * math.prod(self.patch) / math.prod(self._grid.patch), 1)  # a crop costs less than a window
+        batches = int(smaller * self.sampling.epoch_steps / _STEPS_PER_VALIDATION_BATCH)
+        count = max(batches, 1) * self.sampling.batch_size
         if not self.sampling.epoch_steps or count >= len(self.windows):
             return self.windows
         order, holding = np.random.default_rng(0).permutation(len(self.windows)).tolist(), defaultdict(list)
         for window in order:
             case, z, *corner = self.windows[window].tolist()
-            one = self.store.index[case][z]
-            for index in one.anchors:
-                inside = one.places(index) - corner
-                if ((inside >= 0) & (inside < self._grid.patch[1:])).all(1).any():
+            for index, depths in self._anchored(case, z).items():
+                inside = np.concatenate([self.store.index[case][depth].places(index) for depth in depths]) - corner
+                if index and ((inside >= 0) & (inside < self._grid.patch[1:])).all(1).any():
                     holding[index].append(window)
         each = max(count // (2 * len(holding) or 1), 1)
         chosen = dict.fromkeys([window for windows in holding.values() for window in windows[:each]] + order)
@@ -86,26 +90,40 @@ class Sampler:
         return np.array(images).reshape(*batch, -1), classes, self.targets[places[:, 0]]
 
     def _windows(self, case: int) -> list[tuple[int, ...]]:
-        depth, *plane = self.store.shape(case)
-        tiling = Tiling(tuple(plane), tuple(plane), self._grid.patch[1:])
-        corners = (np.array(tiling.corners) - [span.start for span in tiling.content]).tolist()
-        return [(case, z, *corner) for z in range(depth) for corner in corners]
+        shape = self.store.shape(case)
+        return [(case, *corner) for corner in Tiling(shape, shape, self._grid.patch).corners]
+
+    def _anchored(self, case: int, z: int) -> dict[int, list[int]]:
+        """For each class, the slices that show it, among those of a window that starts at `z`."""
+        if (case, z) not in self._depths:
+            self._depths[case, z] = found = defaultdict(list)
+            for depth, one in enumerate(self.store.index[case][max(z, 0) : z + self._grid.patch[0]], max(z, 0)):
+                for index in one.anchors:
+                    found[index].append(depth)
+        return self._depths[case, z]
 
     def _placed(self, windows: Places, rng: np.random.Generator) -> Places:
-        """A patch anywhere in each window's slice. Around a label, a small class is as likely as a large one."""
+        """A patch in each window's slices: around any of their labels, however small, or else around some tissue."""
         patch, shapes, count = np.array(self.patch), self._shapes[windows[:, 0]], len(windows)
         centres = rng.random(shapes.shape) * shapes
-        centres[:, 0] = windows[:, 1] + 0.5
+        centres[:, 0] = windows[:, 1] + rng.random(count) * self._grid.patch[0]
         jitter = rng.uniform(-_OFF_CENTRE, _OFF_CENTRE, shapes.shape) * (patch - 1)
-        choices = rng.integers(2**31, size=(count, 2)).tolist()
-        for row in np.flatnonzero(rng.random(count) < self.sampling.centred).tolist():
-            one = self.store.index[windows[row, 0]][windows[row, 1]]
-            if classes := list(one.anchors):
-                anchors = one.places(classes[choices[row][0] % len(classes)])
-                centres[row, 1:] = anchors[choices[row][1] % len(anchors)] + 0.5 + jitter[row, 1:]
+        centred, choices = rng.random(count) < self.sampling.centred, rng.integers(2**31, size=(count, 3)).tolist()
+        for row, (case, z) in enumerate(windows[:, :2].tolist()):
+            anchored = self._anchored(case, z)
+            classes = [index for index in anchored if index and centred[row]] or anchored.keys() & {0}
+            if classes:
+                index = _pick(list(classes), choices[row][0])
+                depth = _pick(anchored[index], choices[row][1])
+                anchor = _pick(self.store.index[case][depth].places(index), choices[row][2])
+                centres[row] = np.array([depth, *anchor]) + 0.5 + jitter[row]
         room = shapes - patch
-        corners = np.where(room < 0, -(-room // 2), np.rint(centres - patch / 2).clip(0, room.clip(min=0)))
-        return np.column_stack([windows[:, 0], corners]).astype(int)
+        corners = np.where(room < 0, room * rng.random(room.shape), (centres - patch / 2).clip(0, room.clip(min=0)))
+        return np.column_stack([windows[:, 0], np.rint(corners)]).astype(int)
+
+
+def _pick(options: Any, number: int) -> Any:
+    return options[number % len(options)]
 
 
 def chances(present: list[tuple[int, ...]], foreground: float) -> np.ndarray:

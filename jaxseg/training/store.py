@@ -24,6 +24,7 @@ from jaxseg.runtime.resources import cores
 
 _MAX_THREADS = 4  # each holds a whole case
 _ANCHORS, _ANCHORED_AREA = 32, 128**2  # so many pixels of each class are remembered, for each such area of a slice
+_GLANCE, _DARK = 32, 0.05  # pixels looked at along a side, and the brightness of what is only air
 _CHEAP_ROW_BYTES = 2**14  # reading a row this long costs less than asking for a part of it
 
 
@@ -40,7 +41,7 @@ class _Stored:
 class Slice:
     image: _Stored
     classes: _Stored | None
-    anchors: dict[int, bytes]  # for each class but the background, some of its pixels
+    anchors: dict[int, bytes]  # for each class, some of its pixels. Those of the background are not dark
 
     def places(self, index: int) -> np.ndarray:
         """(n, 2): the rows and columns of a class's anchors."""
@@ -121,6 +122,9 @@ class SliceStore:
         for index in np.unique(found).tolist():
             own = places[found == index]
             anchors[index] = own[:: -(-len(own) // most)].tobytes()
+        step = -(-max(classes.shape) // _GLANCE)
+        if len(tissue := step * np.argwhere(as_float(image[::step, ::step]).max(-1) > _DARK).astype(np.int32)):
+            anchors[0] = tissue[:: -(-len(tissue) // _ANCHORS)].tobytes()
         return Slice(self._write(image), self._write(classes[..., None]), anchors)
 
     def _fill(self, records: Sequence[Record], preprocessing: Preprocessing, labels: LabelScheme | None) -> None:
@@ -131,14 +135,12 @@ class SliceStore:
             return case
 
         def add(case: Case) -> list[Slice]:
-            tiling, classes = preprocessing.tiling(case), labels.encode(case) if labels else None
-            return [
-                self.append(
-                    tiling.resize(plane),
-                    None if classes is None else tiling.resize(classes[index, ..., None], nearest=True)[..., 0],
-                )
-                for index, plane in enumerate(preprocessing.scaled(case))
-            ]
+            tiling = preprocessing.tiling(case)
+            planes = tiling.resize(preprocessing.scaled(case))
+            if not labels:
+                return [self.append(plane, None) for plane in planes]
+            masks = tiling.resize(labels.encode(case)[..., None], nearest=True)
+            return [self.append(plane, mask[..., 0]) for plane, mask in zip(planes, masks, strict=True)]
 
         def add_run(run: Sequence[Record]) -> Index | str:
             try:

@@ -68,5 +68,8 @@ def _given_weights(config: Config, predictor: Predictor) -> tuple[ModelSpec, Var
         raise JaxsegError(f"{source} is an ensemble. Start from one of its folds, such as {Path(source, 'fold1')}.")
     if predictor.own_model is not None:  # which the weights were just found to fit
         return predictor.spec, earlier.variables
+    spec = predictor.spec
+    if spec.axes == earlier.spec.axes == 3:  # whose levels were shaped for its own data
+        spec = replace(spec, encoders=earlier.spec.encoders, decoder=earlier.spec.decoder)
     same_classes = (earlier.labels, earlier.class_names) == (predictor.labels, predictor.class_names)
-    return with_earlier(predictor.spec, earlier.spec, earlier.variables, same_classes=same_classes)
+    return with_earlier(spec, earlier.spec, earlier.variables, same_classes=same_classes)

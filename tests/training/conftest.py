@@ -21,7 +21,7 @@ from tests.tiny import patients
 def trainer(tiny, tmp_path):
     dataset, preprocessing = open_dataset(patients(tmp_path), masks=True), Preprocessing(Grid.fixed(16))
 
-    def make(frozen, epoch_steps=0, optimiser=None, **options):
+    def make(frozen, optimiser=None, epoch_steps=0, **options):
         spec = model_spec("unet_tiny", size=16, frozen=frozen)
         task = SegmentationPredictor(spec, random_like(spec.shapes()), preprocessing, dataset.labels)
         samplers = (
