@@ -8,7 +8,7 @@ from jax import Array
 
 from jaxseg.encoders.base import Encoder, Stage
 from jaxseg.errors import JaxsegError
-from jaxseg.ops import PerAxis, max_pool
+from jaxseg.ops import PerAxis
 from jaxseg.ops.windows import per_axis
 
 
@@ -46,10 +46,6 @@ class Volumetric(Encoder):
     def stage(self, stage: Stage, x: Array) -> Array:
         index = stage.number - 1
         kernel, stride = self._each("kernels", 3, 3)[index], self._each("downsampling", 1, 2)[index]
-        import os
-
-        if index and not os.environ.get("STRIDED"):
-            x, stride = max_pool(x, stride, stride), 1
         for number in range(1, self._each("convs", 1, 2)[index] + 1):
             x = stage.conv(f"conv{number}", x, self.widths[index], kernel, stride=stride, use_bias=False)
             x, stride = nn.relu(stage.norm(f"norm{number}", x)), 1
