@@ -77,7 +77,7 @@ def with_split(found: Survey, *, seed: int = 0, allow_leaks: bool = False) -> Su
 def _missing_labels(found: Survey) -> list[str]:
     notes = []
     for part, consequence in _WITHOUT_A_CASE.items():
-        cases = [one for one, record in zip(found.summaries, found.records, strict=True) if record.split == part]
+        cases = found.summaries_of(part)
         shares = label_shares(found.labels, cases) if found.labels and cases else []
         if absent := [share.name for share in shares if not share.cases]:
             notes.append(f"No {part} case shows label {some(absent, 8)}, so {consequence}.")

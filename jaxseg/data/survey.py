@@ -61,6 +61,9 @@ class Survey:
     def part(self, name: str) -> list[Record]:
         return [record for record in self.records if record.split == name]
 
+    def summaries_of(self, part: str) -> list[CaseSummary]:
+        return [one for one, record in zip(self.summaries, self.records, strict=True) if record.split == part]
+
 
 @dataclass(frozen=True, eq=False)
 class _Reading:

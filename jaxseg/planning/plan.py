@@ -162,10 +162,10 @@ def _candidates(config: Config, dataset: Dataset, preprocessing: Preprocessing, 
         )
         for label in (found.single if "largest" in may and same_scans else ())
     }
-    binary = dataset.labels is not None and dataset.labels.outputs == 1
+    sigmoid = dataset.labels is not None and dataset.labels.sigmoid
     return Candidates(
         flips=_flips(config) if "flips" in may else (),
-        thresholds=THRESHOLDS if "threshold" in may and binary else THRESHOLDS[:1],
+        thresholds=THRESHOLDS if "threshold" in may and sigmoid else THRESHOLDS[:1],
         smallest=smallest,
         in_3d=bool(found.stack_depth) or any(summary.shape[0] > 1 for summary in dataset.summaries),
     )

@@ -44,7 +44,7 @@ def fit(
         def prepared(part: str) -> Part:
             records = dataset.part(part)
             store = SliceStore.build(records, predictor.preprocessing, predictor.labels, shared and shared / part)
-            return stack.enter_context(store), objective.targets(records)
+            return stack.enter_context(store), objective.targets(records, dataset.summaries_of(part))
 
         arguments = plan, predictor, own, prepared("train"), prepared("val")
         trainer = distributed.begin(shared, *arguments) if shared else make_trainer(*arguments)

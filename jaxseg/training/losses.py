@@ -73,6 +73,12 @@ def segmentation_sums(logits: Array, classes: Array, terms: Collection[str]) -> 
     return sums
 
 
+def overlapping_sums(logits: Array, classes: Array, terms: Collection[str]) -> dict[str, Array]:
+    """`segmentation_sums` where each logit (N, *space, L) has two classes (N, *space, L) of its own."""
+    each = jax.vmap(lambda logit, own: segmentation_sums(logit[..., None], own, terms), -1, -1)(logits, classes)
+    return {name: sums.sum(-1) if sums.ndim == 2 else sums[..., 0, :] for name, sums in each.items()}
+
+
 def total(sums: Mapping[str, Any]) -> Any:
     """The loss of a batch or an epoch, from its samples' measures added up, in JAX or NumPy."""
     mean = sums["loss"] / sums["weight"].clip(min=1e-6)

@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxseg.data.case import Record, class_indices
-from jaxseg.data.labels import IGNORE, LabelScheme
+from jaxseg.data.labels import LabelScheme
+from jaxseg.data.summary import CaseSummary
 from jaxseg.errors import JaxsegError
 from jaxseg.evaluation import metrics
 from jaxseg.evaluation.rows import mean, number
@@ -19,13 +20,12 @@ from jaxseg.inference.predictor import Predictor
 from jaxseg.models.fusion import resize
 from jaxseg.models.own import as_outputs
 from jaxseg.ops.norm import batch_axes
-from jaxseg.training.losses import cross_entropy, mean_squared_error, segmentation_sums
+from jaxseg.training.label_targets import drawn_only, without_ignored
+from jaxseg.training.losses import cross_entropy, mean_squared_error, overlapping_sums, segmentation_sums
 from jaxseg.training.steps import Batch
 
 Measures = Mapping[str, np.ndarray]
 Loss = Callable[[Array, Array], Array]  # (logits, targets) -> a scalar, or something with a row for each sample
-
-_CERTAIN = 20.0  # a logit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ class Objective(ABC):
 
     best_by: ClassVar[str | None] = None  # the validation metric that picks the best epoch, before the loss
 
-    def targets(self, records: Sequence[Record]) -> np.ndarray:
+    def targets(self, records: Sequence[Record], summaries: Sequence[CaseSummary] = ()) -> np.ndarray:
         """`Batch.targets` for each whole case."""
         return np.zeros((len(records), 0), np.float32)
 
@@ -58,28 +58,37 @@ class SegmentationObjective(Objective):
 
     best_by = "dice"
 
+    def targets(self, records: Sequence[Record], summaries: Sequence[CaseSummary] = ()) -> np.ndarray:
+        """Whether each label is drawn in each case. There are no columns if all are, which makes a cheaper step."""
+        drawn = np.array([self.labels.annotated(summary) for summary in summaries])
+        return super().targets(records) if drawn.all() else drawn.astype(np.float32)
+
     def measure(self, logits: Array, batch: Batch) -> dict[str, Array]:
         assert batch.masks is not None
-        outputs = as_outputs(logits, self.labels.outputs)
-        predicted = self.labels.decide(self.labels.activate(outputs))
-        confusion = jax.vmap(metrics.confusion, (0, 0, None))(predicted, batch.masks, self.labels.count)
-        if not self.own_loss:
-            return segmentation_sums(outputs, batch.masks, self.terms) | {"confusion": confusion}
-        # The user's function need not know of ignored pixels: it sees background there, predicted with certainty.
-        ignored = batch.masks == IGNORE
-        background = jnp.full(logits.shape[-1], -_CERTAIN).at[0].multiply(1 if logits.shape[-1] == 1 else -1)
-        logits = jnp.where(ignored[..., None], jnp.broadcast_to(background, logits.shape), logits)
-        targets = jnp.where(ignored, 0, batch.masks).astype(jnp.int32)
-        return _by_sample(self.own_loss, logits, targets) | {"confusion": confusion}
+        labels = self.labels
+        outputs, classes = drawn_only(labels, as_outputs(logits, labels.outputs), batch.masks, batch.targets)
+        if self.own_loss:
+            own = logits if labels.sigmoid else outputs
+            sums = _by_sample(self.own_loss, *without_ignored(labels, own, classes))
+        else:
+            sums = (overlapping_sums if labels.overlapping else segmentation_sums)(outputs, classes, self.terms)
+        return sums | {"confusion": jax.vmap(self._confusions)(outputs, classes)}
 
     def metrics(self, measures: Measures) -> dict[str, float | None]:
         counts = measures["confusion"]
-        return {"accuracy": mean(metrics.ccr(counts)), "dice": mean(map(mean, metrics.dice(counts)[:, 1:]))}
+        dice = metrics.dice(counts)[..., 1:].reshape(len(counts), -1)
+        return {"accuracy": mean(metrics.ccr(counts.sum(1))), "dice": mean(map(mean, dice))}
 
     def false_alarms(self, measures: Measures) -> np.ndarray:
         """Those where more background was taken for a label than is labelled."""
-        counts = measures["confusion"]
+        counts = measures["confusion"].sum(1)
         return counts[:, 0, 1:].sum(1) > counts[:, 1:].sum((1, 2))
+
+    def _confusions(self, outputs: Array, classes: Array) -> Array:
+        """One sample's matrices: one for each label where they overlap, and else one for them all."""
+        if self.labels.overlapping:
+            return jax.vmap(metrics.confusion, (-1, -1, None))(outputs > 0, classes, 2)
+        return metrics.confusion(self.labels.decide(self.labels.activate(outputs)), classes, self.labels.count)[None]
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,7 @@ class ClassificationObjective(Objective):
 
     best_by = "balanced_accuracy"
 
-    def targets(self, records: Sequence[Record]) -> np.ndarray:
+    def targets(self, records: Sequence[Record], summaries: Sequence[CaseSummary] = ()) -> np.ndarray:
         """Each case's class, and a weight that makes every class count the same."""
         classes = class_indices(records, self.class_names)
         weights = len(classes) / len(set(classes)) / np.bincount(classes)[classes]

@@ -9,6 +9,7 @@ from jaxseg.data.case import Case
 from jaxseg.data.label_values import as_pixels, value_name
 from jaxseg.data.labels import meanings
 from jaxseg.data.labels.coverage import Coverage, distinct, relabelled
+from jaxseg.data.summary import CaseSummary
 
 IGNORE = 255  # the class of pixels that neither train nor score
 _PIXELS_AT_ONCE = 16_384
@@ -109,7 +110,7 @@ class LabelScheme:
         """Where an encoded mask shows a label."""
         return self.coverage(classes).covers(label) if self.overlapping else classes == label
 
-    def annotated(self, case: Case) -> np.ndarray:
+    def annotated(self, case: Case | CaseSummary) -> np.ndarray:
         """(labels,): false for a label that was not drawn in this case, and so neither trains nor scores there."""
         return meanings.annotated(self, case.legend)
 
