@@ -35,6 +35,8 @@ class Predict:
     """Images, volumes, DICOM series, folders or manifests."""
     out: Path
     """The folder for the results."""
+    format: Literal["same", "seg", "rtstruct"] = "same"
+    """For DICOM, seg and rtstruct write objects that a viewer opens. They carry the patient's identifiers."""
     overlays: bool = False
     """Also draw each mask on its image."""
     probabilities: bool = False

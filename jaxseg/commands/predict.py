@@ -4,14 +4,15 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from jaxseg.config import Config
 from jaxseg.data.case import Case, Record
 from jaxseg.data.layouts import find_inputs
+from jaxseg.data.mask_files import MaskFormat, require_format
 from jaxseg.data.read import read_case
 from jaxseg.data.scans import natural_key
-from jaxseg.errors import JaxsegError, refuse
+from jaxseg.errors import JaxsegError, refuse, unknown
 from jaxseg.inference import model_file
 from jaxseg.inference.predictor import Extras
 from jaxseg.inference.segmentation import SegmentationPredictor
@@ -25,6 +26,7 @@ def predict(
     inputs: str | Path | Iterable[str | Path],
     *,
     out: str | Path,
+    format: MaskFormat = "same",
     overlays: bool = False,
     probabilities: bool = False,
     overwrite: bool = False,
@@ -41,11 +43,15 @@ def predict(
     paths = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
     if not all(isinstance(path, str | os.PathLike) for path in paths):
         raise JaxsegError("jaxseg.predict takes files and folders. For an array, use jaxseg.load(run).predict.")
+    if format not in get_args(MaskFormat):
+        raise unknown("format", format, get_args(MaskFormat))
     pixel_size = Config(pixel_size=pixel_size).pixel_size
-    remarks, extras = Remarks(), Extras(overlays, probabilities)
+    remarks, extras = Remarks(), Extras(overlays, probabilities, format)
     predictor = replace(model_file.load(run, model=model), remark=remarks)
     if isinstance(predictor, SegmentationPredictor):
         predictor = (predictor.without_clean_up() if no_clean_up else predictor).with_scale(scale)
+    elif format != "same":
+        raise JaxsegError(f"--format {format} holds masks, and {predictor.spec.name} makes none. Leave it out.")
     trained = Run(model_file.locate(run).parent)
     images = trained.config.images if trained.started else None
     listed = find_inputs(paths, predictor.preprocessing.channel_names, images, tell=say)
@@ -62,6 +68,7 @@ def predict(
     def cases(due: list[Record]) -> Iterator[Case]:
         for record in tracked("Predicting", due, len(due)):
             try:
+                require_format(record, format)
                 case = read_case(record)
                 predictor.preprocessing.check(case)
             except JaxsegError as error:

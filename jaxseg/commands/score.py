@@ -1,24 +1,23 @@
 """The same scores for masks that another tool made."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jaxseg.config import Config
 from jaxseg.data.case import MaskFile, Record
-from jaxseg.data.labels import IGNORE, Names
+from jaxseg.data.labels import LabelScheme, Names
 from jaxseg.data.layouts import Globs
+from jaxseg.data.mask_files import mask_files
 from jaxseg.data.masks import with_mask
 from jaxseg.data.read import read_case
 from jaxseg.data.scans import list_scans, stem
 from jaxseg.data.survey import survey
 from jaxseg.data.write import output_name
 from jaxseg.errors import JaxsegError, refuse
-from jaxseg.evaluation.scorers import score_masks
-from jaxseg.inference.segmentation import Prediction
+from jaxseg.evaluation.scorers import gathered
+from jaxseg.evaluation.segmentation import SegmentationScores
 from jaxseg.reporting.console import say
 from jaxseg.run_folder import require_unused
 from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
@@ -57,25 +56,29 @@ def score(
     refuse(found.problems)
     labels, (records, note) = found.labels, choose(found.records, split)
     assert labels is not None  # masks without labels are among the problems
-    files = _pair(records, Path(masks))
-
-    def predictions() -> Iterator[Prediction]:
-        problems = []
-        for record, file in zip(records, files, strict=True):
-            case = read_case(record)
-            try:
-                predicted = labels.encode(with_mask(case, [MaskFile(file)]))
-            except JaxsegError as error:
-                problems.append(str(error))
-            else:
-                yield Prediction(case, np.where(predicted == IGNORE, np.uint8(0), predicted))
-        refuse(problems)
-
+    files = _files(records, Path(masks), labels)
     say(note)
     tolerance = Config.tolerance if tolerance is None else tolerance
-    scores = score_masks(predictions(), labels, tolerance)
+    scores, problems = SegmentationScores(labels, tolerance=tolerance), []
+    for record, own in zip(records, files, strict=True):
+        case = read_case(record)
+        try:
+            predicted = labels.coverage(with_mask(case, own))
+        except JaxsegError as error:
+            problems.append(str(error))
+        else:
+            scores.add(case, predicted)
+    refuse(problems)
     settings = {"masks": masks, "scored on": data, "tolerance": tolerance}
-    return deliver(scores, out, f"{Path(masks).name} on {short_name(data)}", [note, *found.notes], settings)
+    return deliver(gathered(scores), out, f"{Path(masks).name} on {short_name(data)}", [note, *found.notes], settings)
+
+
+def _files(records: Sequence[Record], folder: Path, labels: LabelScheme) -> list[list[MaskFile]]:
+    """Each case's predicted mask, in a file for each label if `predict` wrote it so."""
+    by_label = [[folder / file for file in mask_files(record, labels)] for record in records] if labels.layered else []
+    if any(files[0].exists() for files in by_label):
+        return [list(map(MaskFile, files, labels.names[1:])) for files in by_label]
+    return [[MaskFile(file)] for file in _pair(records, folder)]
 
 
 def _pair(records: Sequence[Record], folder: Path) -> list[Path]:

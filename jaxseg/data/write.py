@@ -1,7 +1,6 @@
 """Writing results on the input's own grid, with its geometry and nothing else from its header."""
 
 from importlib import import_module
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -76,25 +75,3 @@ def write_pixels(path: Path, pixels: np.ndarray, case: Case) -> None:
         geometry = (grid or from_affine(pixels.shape[2::-1], np.eye(4)), like)
     with replacing(path) as scratch:
         import_module(f"jaxseg.data.formats.{kind}").write(scratch, pixels, *geometry)
-
-
-def measure(classes: np.ndarray, case: Case, labels: LabelScheme) -> list[dict[str, Any]]:
-    """A row for each foreground label: its pixels, and its area or volume where the spacing is known."""
-    counts = sum(np.bincount(plane[plane > 0], minlength=labels.count) for plane in classes)
-    spacing, is_volume = case.geometry.spacing, case.geometry.is_volume
-    return [
-        {
-            "label": name,
-            "pixels": count,
-            "area_mm2": round(count * prod(spacing[1:]), 3) if spacing and not is_volume else None,
-            "volume_mm3": round(count * _voxel_volume(case), 3) if spacing and is_volume else None,
-        }
-        for name, count in zip(labels.names[1:], np.asarray(counts)[1:].tolist(), strict=True)
-    ]
-
-
-def _voxel_volume(case: Case) -> float:
-    """Less than the product of the spacings where a tilted gantry shears the voxels."""
-    grid = case.geometry.grid
-    shear = abs(float(np.linalg.det(np.reshape(grid.direction, (3, 3))))) if grid else 1.0
-    return shear * prod(case.geometry.spacing or ())

@@ -99,6 +99,10 @@ def score_masks(predictions: Iterable[Prediction], labels: LabelScheme, toleranc
     scores = SegmentationScores(labels, tolerance=tolerance)
     for prediction in predictions:
         scores.add(prediction.case, prediction.classes, None if prediction.removed is None else prediction.removed > 0)
+    return gathered(scores)
+
+
+def gathered(scores: SegmentationScores) -> Scores:
     tables = {"images": scores.slice_rows(), "patients": scores.patient_rows()}
     if len(scores.case_rows()) < len(tables["images"]):
         tables["volumes"] = scores.case_rows()

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from jaxseg.data.case import Case
-from jaxseg.data.labels import IGNORE, LabelScheme
+from jaxseg.data.labels import Coverage, LabelScheme
 from jaxseg.data.partition import GROUP_PREFIX
 from jaxseg.errors import JaxsegError
 from jaxseg.evaluation import metrics
 from jaxseg.evaluation.bootstrap import intervals
 from jaxseg.evaluation.boundary import Boundary, boundary_scores
+from jaxseg.evaluation.counts import label_counts
 from jaxseg.evaluation.rows import Row, column, mean, number
 from jaxseg.reporting import segmentation_tables
 from jaxseg.reporting.page import Section
@@ -21,13 +22,12 @@ from jaxseg.reporting.segmentation_pictures import ScoredSlice, SegmentationPict
 _OVERLAPS = (metrics.dice, metrics.iou, metrics.sensitivity, metrics.precision)
 _EMPTY = ("both_empty", "misses", "false_alarms")
 _REMOVED = ("removed_pixels", "removed_foreground")
-_PIXELS_AT_ONCE = 1 << 22
 
 
 class SegmentationScores:
     """Scores per slice, case and patient. Only scores and a few small pictures are kept.
 
-    A row's score is the mean over the foreground classes for which it is defined; with several such classes
+    A row's score is the mean over the labels for which it is defined; with several labels
     the row also holds each one's, as "dice:NAME". A distance carries its unit in its key ("hd95_mm",
     "hd95_pixels"), so no mean can mix units. `tolerance` is that of surface Dice, in each case's unit.
     """
@@ -35,40 +35,43 @@ class SegmentationScores:
     def __init__(self, labels: LabelScheme, *, tolerance: float = 2.0) -> None:
         if not 0 <= tolerance < np.inf:
             raise JaxsegError(f"The surface Dice tolerance is {tolerance}. Give a distance of 0 or more.")
-        if len(set(labels.names[1:])) < labels.count - 1:
+        if len(set(labels.names[1:])) < len(labels.foreground):
             raise JaxsegError(f"Two labels share a name in {labels.names}. Give each its own.")
         self._labels, self._tolerance = labels, float(tolerance)
-        self._suffixes = [f":{name}" for name in labels.names[1:]] if labels.count > 2 else [""]
+        self._suffixes = [f":{name}" for name in labels.names[1:]] if len(labels.foreground) > 1 else [""]
         self._slices: list[dict[str, Any]] = []
         self._cases: list[dict[str, Any]] = []
         self._patients: dict[str, np.ndarray] = {}
-        self._empty = np.zeros((len(_EMPTY), labels.count - 1), int)
+        self._empty = np.zeros((len(_EMPTY), len(labels.foreground)), int)
         self._pictures, self._patients_known = SegmentationPictures(labels), True
 
-    def add(self, case: Case, predicted: np.ndarray, removed: np.ndarray | None = None) -> None:
-        """Score class indices (D, H, W) against the case's mask. `removed` marks the pixels that clean-up deleted."""
+    def add(self, case: Case, predicted: np.ndarray | Coverage, removed: np.ndarray | None = None) -> None:
+        """Score classes (D, H, W), or another mask's coverage. `removed` marks the pixels that clean-up deleted."""
         name, patient = case.record.name, case.record.patient or case.record.name
-        truth = self._truth(case, predicted)
-        if removed is not None and (removed.shape != truth.shape or removed.dtype != bool):
-            raise JaxsegError(f"{name}: the removed pixels must be booleans of the mask's shape, {truth.shape}.")
-        first, distances = len(self._slices), self._distances(case, predicted, truth)
-        total = np.zeros((self._labels.count,) * 2, np.int64)
-        for index in range(len(truth)):
-            counts = _confusion(predicted[index], truth[index], self._labels.count)
+        found = self._checked(case, predicted)
+        truth = self._labels.coverage(case)
+        if removed is not None and (removed.shape != truth.rows.shape or removed.dtype != bool):
+            raise JaxsegError(f"{name}: the removed pixels must be booleans of the mask's shape, {truth.rows.shape}.")
+        first, distances = len(self._slices), self._distances(case, found, truth)
+        total = np.zeros((len(self._labels.names), 2, 2), np.int64)
+        for index in range(len(truth.rows)):
+            counts = label_counts(truth[index], found[index])
             total += counts
-            _, true, found = (pixels[1:] > 0 for pixels in metrics.margins(counts))
-            self._empty += [~true & ~found, true & ~found, ~true & found]
+            _, true, shown = (pixels[1:, 1] > 0 for pixels in metrics.margins(counts))
+            self._empty += [~true & ~shown & counts[1:].any((1, 2)), true & ~shown, ~true & shown]
             row = {"name": name, "slice": index, "patient": patient, **self._overlaps(counts)}
             gone = None if removed is None else removed[index]
             if gone is not None:
-                lost = truth[index][gone & (truth[index] != IGNORE)]
-                row |= dict(zip(_REMOVED, (lost.size, int(np.count_nonzero(lost))), strict=True))
+                lost = truth.rows[index][gone]
+                row |= dict(
+                    zip(_REMOVED, (int(truth.known[lost].sum()), int(truth.table[lost].any(1).sum())), strict=True)
+                )
             self._slices.append(row if case.geometry.is_volume else row | distances)
-            self._pictures.offer(ScoredSlice(case, row, counts, truth[index], predicted[index], gone))
+            self._pictures.offer(ScoredSlice(case, row, counts, truth[index], found[index], gone))
         removals = _removals(self._slices[first:])
         self._cases.append({"name": name, "patient": patient, **self._overlaps(total), **distances, **removals})
         self._patients[patient] = self._patients.get(patient, 0) + total
-        self._pictures.rank(patient, mean(metrics.dice(self._patients[patient])[1:]))
+        self._pictures.rank(patient, mean(metrics.dice(self._patients[patient])[1:, 1]))
         self._patients_known &= bool(case.record.patient) and not patient.startswith(GROUP_PREFIX)
 
     def slice_rows(self) -> list[dict[str, Any]]:
@@ -133,10 +136,12 @@ class SegmentationScores:
         scores = segmentation_tables.section(self.summary(), self._slices, self.patient_rows(), unit)
         return [scores, *self._pictures.sections(unit)]
 
-    def _truth(self, case: Case, predicted: np.ndarray) -> np.ndarray:
+    def _checked(self, case: Case, predicted: np.ndarray | Coverage) -> Coverage:
         name = case.record.name
         if case.mask is None:
             raise JaxsegError(f"{name} has no mask to be scored against. Give data with masks.")
+        if isinstance(predicted, Coverage):
+            return predicted
         if predicted.shape != case.mask.shape:
             raise JaxsegError(
                 f"{name}: the prediction has shape {predicted.shape} but the mask has {case.mask.shape}. "
@@ -144,20 +149,21 @@ class SegmentationScores:
             )
         if predicted.dtype.kind not in "biu" or predicted.min() < 0 or predicted.max() >= self._labels.count:
             raise JaxsegError(f"{name}: a prediction must hold class indices, 0 to {self._labels.count - 1}.")
-        return self._labels.encode(case)
+        return self._labels.coverage(predicted)
 
     def _overlaps(self, counts: np.ndarray) -> dict[str, float | None]:
-        row = {"ccr": number(metrics.ccr(counts)), "background_ccr": number(metrics.background_ccr(counts))}
-        return row | self._by_class({overlap.__name__: overlap(counts)[1:].tolist() for overlap in _OVERLAPS})
+        row = {"ccr": number(metrics.ccr(counts[0])), "background_ccr": number(metrics.background_ccr(counts[0]))}
+        return row | self._by_class({overlap.__name__: overlap(counts)[1:, 1].tolist() for overlap in _OVERLAPS})
 
-    def _distances(self, case: Case, predicted: np.ndarray, truth: np.ndarray) -> dict[str, float | None]:
+    def _distances(self, case: Case, predicted: Coverage, truth: Coverage) -> dict[str, float | None]:
         spacing, unit = case.geometry.spacing or (1, 1, 1), "mm" if case.geometry.spacing else "pixels"
         if not case.geometry.is_volume:
             predicted, truth, spacing = predicted[0], truth[0], spacing[1:]
-        if self._labels.ignore is not None:
-            predicted = predicted * (truth != IGNORE)
-        classes = range(1, self._labels.count)
-        scores = [boundary_scores(predicted == c, truth == c, spacing, self._tolerance) for c in classes]
+        known = truth.known[truth.rows]
+        scores = [
+            boundary_scores(predicted.covers(label) & known & drawn, truth.covers(label), spacing, self._tolerance)
+            for label, drawn in enumerate(truth.annotated, 1)
+        ]
         return self._by_class({f"{key}_{unit}": [getattr(s, key) for s in scores] for key in Boundary._fields})
 
     def _by_class(self, scores: Mapping[str, Sequence[float]]) -> dict[str, float | None]:
@@ -166,14 +172,6 @@ class SegmentationScores:
             for key, values in scores.items()
             for suffix, value in zip(self._suffixes, values, strict=True)
         }
-
-
-def _confusion(predicted: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:
-    """`metrics.confusion` for uint8 truth, without a compilation for each new shape."""
-    pairs = (truth.astype(np.uint16) * classes + predicted.astype(np.uint8)).ravel()
-    blocks = np.array_split(pairs, 1 + pairs.size // _PIXELS_AT_ONCE)  # bincount copies to 64 bits
-    counts = np.sum([np.bincount(block, minlength=classes**2)[: classes**2] for block in blocks], axis=0)
-    return counts.reshape(classes, classes)
 
 
 def _removals(rows: Sequence[Row]) -> dict[str, int]:

@@ -8,8 +8,9 @@ import jax
 import numpy as np
 
 import jaxseg
-from jaxseg.data.grid import Grid
+from jaxseg.data.grid import ALIKE, Grid
 from jaxseg.data.intensity import BODY, TISSUE_CUT, TISSUE_ROUNDS, Scaling
+from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.tiling import OVERLAP, SIGMA
 from jaxseg.inference.clean_up import POWER, RIVAL
@@ -59,6 +60,7 @@ def describe_export(predictor: Predictor) -> dict[str, Any]:
     result = jax.eval_shape(predictor.apply, predictor.variables, image)
     output = "reconstructions" if predictor.spec.task == "reconstruction" else "probabilities"
     scalings = [_scaling(rule) for rule in prepared.scalings]
+    layout = f"N{'DHW'[-prepared.grid.axes :]}C"
     meaning, after = _meaning(predictor)
     return {
         "format_version": FORMAT_VERSION,
@@ -66,7 +68,7 @@ def describe_export(predictor: Predictor) -> dict[str, Any]:
         "model": predictor.spec.name,
         "task": predictor.spec.task,
         "members": predictor.members,
-        "input": {"name": "images", "dtype": "float32", "layout": "NHWC", "shape": ["batch", *image.shape[1:]]},
+        "input": {"name": "images", "dtype": "float32", "layout": layout, "shape": ["batch", *image.shape[1:]]},
         "output": {"name": output, "dtype": "float32", "shape": ["batch", *result.shape[1:]]},
         "preprocessing": asdict(prepared)
         | _resizing(prepared.grid)
@@ -130,7 +132,7 @@ def _has_windows(grid: Grid) -> bool:
 
 
 def _fitting(prepared: Preprocessing) -> list[str]:
-    grid, size = prepared.grid, prepared.grid.patch[-1]
+    grid, window = prepared.grid, " x ".join(map(str, prepared.grid.input_shape))
     by_field, by_pixel = (
         f"the longer side's extent / {grid.field}",
         f"the smaller of the two pixel spacings / {grid.zoom}",
@@ -145,32 +147,44 @@ def _fitting(prepared: Preprocessing) -> list[str]:
     steps = [
         f"Resize each side to max(1, round(extent / pixel)) with {_BILINEAR}, where extent is the side's pixels "
         f"times their spacing (1 if unknown), and pixel is {pixel}. Halves round to even.",
-        f"Pad a side shorter than {size} with zeros, ({size} - length) // 2 of them before it and the rest after.",
+        *([_resizing_depth(grid)] if grid.axes == 3 else []),
+        f"The window is {window}. Where its side is longer, pad with zeros: (side - length) // 2 of them before, and "
+        "the rest after.",
     ]
     windows = (
-        f"Cut windows of {size} x {size}. A side has n + 1 of them, n = ceil((length - {size}) / "
-        f"{size * (1 - OVERLAP):g}), and window i starts at round(i * (length - {size}) / max(n, 1))."
+        f"Cut windows. An axis has n + 1 of them, n = ceil((length - side) / ({1 - OVERLAP:g} * side)), and window i "
+        "starts at round(i * (length - side) / max(n, 1))."
     )
     return [*steps, windows] if _has_windows(prepared.grid) else steps
+
+
+def _resizing_depth(grid: Grid) -> str:
+    factor = f"{grid.depth_zoom}"
+    if grid.spacing:
+        factor = (
+            f"the distance between its slices / {grid.spacing[0]} mm, or 1 if that lies between 1 / {ALIKE} and "
+            f"{ALIKE}. Without a true spacing, it is {factor}"
+        )
+    return f"Then resize the depth likewise, to max(1, round(slices * factor)), where factor is {factor}."
 
 
 def _restoring(prepared: Preprocessing) -> list[str]:
     blend = (
         "Where windows overlap, take the mean of their outputs weighted by the outer product of "
-        f"exp(-0.5 * (linspace(-0.5, 0.5, {prepared.grid.patch[-1]}) / {SIGMA}) ** 2) with itself."
+        f"exp(-0.5 * (linspace(-0.5, 0.5, side) / {SIGMA}) ** 2) along each axis."
     )
     restore = f"Crop the padding, and resize the float32 outputs to the slice's own shape with {_BILINEAR}."
+    if prepared.grid.axes == 3:
+        restore += " Interpolate the scan's slices linearly, with the slices' centres aligned as Pillow aligns pixels."
     return [blend, restore] if _has_windows(prepared.grid) else [restore]
 
 
 def _meaning(predictor: Predictor) -> tuple[dict[str, Any], list[str]]:
     """The entries and the steps that turn the network's outputs into the task's answer."""
     if isinstance(predictor, SegmentationPredictor):
-        values = predictor.labels.decode(np.arange(predictor.labels.count)).tolist()
-        labels = [{"name": name, "value": value} for name, value in zip(predictor.labels.names, values, strict=True)]
-        listed = ", ".join(f"{index} as {value}" for index, value in enumerate(values))
-        steps = [*_restoring(predictor.preprocessing), *_deciding(predictor), f"In the mask, write class {listed}."]
-        return {"labels": labels, "decision": json.loads(json.dumps(asdict(predictor.postprocessing)))}, steps
+        entries, last = _labels(predictor.labels)
+        steps = [*_restoring(predictor.preprocessing), *_deciding(predictor), last]
+        return entries | {"decision": json.loads(json.dumps(asdict(predictor.postprocessing)))}, steps
     if predictor.class_names:
         names = ", ".join(predictor.class_names)
         step = f"Average a case's outputs. They are the probabilities of {names}, in that order."
@@ -182,11 +196,28 @@ def _meaning(predictor: Predictor) -> tuple[dict[str, Any], list[str]]:
     return {}, [step, *_restoring(predictor.preprocessing)]
 
 
+def _labels(labels: LabelScheme) -> tuple[dict[str, Any], str]:
+    """An entry for each class, and the step that writes them."""
+    values = labels.decode(np.arange(labels.count)).tolist()
+    names = [" + ".join(labels.names[label] for label in found or (0,)) for found in labels.class_labels]
+    entries: dict[str, Any] = {"labels": [{"name": a, "value": b} for a, b in zip(names, values, strict=True)]}
+    if labels.overlapping:
+        entries |= {"outputs": labels.names[1:], "class_outputs": labels.membership.tolist()}
+    if labels.layered:
+        return entries, "A label's mask is where a pixel's class has that label's flag in class_outputs."
+    return entries, f"In the mask, write class {', '.join(f'{index} as {v}' for index, v in enumerate(values))}."
+
+
 def _deciding(predictor: SegmentationPredictor) -> list[str]:
     """How probabilities become classes."""
     decision, threshold = predictor.postprocessing, predictor.postprocessing.threshold
     rule = f"A pixel is of class 1 where its probability is above {threshold:g}, and otherwise of class 0."
-    if predictor.labels.outputs > 1:
+    if predictor.labels.overlapping:
+        rule = (
+            "The labels overlap, and each has its own output. A pixel's class is the first row of class_outputs that "
+            f"has the largest sum of (probability - {threshold:g}) over its flagged outputs."
+        )
+    elif predictor.labels.outputs > 1:
         odds = "" if threshold == 0.5 else f", once the first is multiplied by {threshold:g} / {1 - threshold:g}"
         rule = f"A pixel's class is the index of its largest probability{odds}."
     return [

@@ -78,5 +78,6 @@ def _through_a_file(
         result = compute(replace(case, pixels=np.array(case.pixels)))
         if not isinstance(result, np.ndarray):
             return result
+        result = result.astype(np.int8) if result.dtype == bool else result  # three uint8 flags would be a colour
         write_pixels(target, result.reshape(*case.geometry.shape, -1), case)
         return load(target)

@@ -18,6 +18,7 @@ from jax import Array
 from jaxseg.data.arrays import Spacing
 from jaxseg.data.case import Case, Record
 from jaxseg.data.labels import LabelScheme
+from jaxseg.data.mask_files import MaskFormat
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.stacks import stacked
 from jaxseg.inference.forward import Forward
@@ -35,6 +36,7 @@ class Extras:
 
     overlays: bool = False
     probabilities: bool = False
+    format: MaskFormat = "same"
 
 
 def _warn(name: str, remark: str) -> None:

@@ -11,10 +11,12 @@ from jax import Array
 from jaxseg.data.case import Case, Record
 from jaxseg.data.grid import Basis
 from jaxseg.data.labels import LabelScheme
+from jaxseg.data.mask_files import mask_files, write_mask_files
+from jaxseg.data.measurements import measure
 from jaxseg.data.scans import stem
 from jaxseg.data.stacks import scans, stacked
 from jaxseg.data.tiling import Bands
-from jaxseg.data.write import map_name, measure, output_name, write_map, write_mask
+from jaxseg.data.write import map_name, output_name, write_map
 from jaxseg.errors import unknown
 from jaxseg.inference.clean_up import certainty
 from jaxseg.inference.forward import Forward
@@ -39,7 +41,10 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SegmentationPredictor(Predictor):
-    """`predict` gives a mask of the input's own shape, in the label values of the training masks."""
+    """`predict` gives a mask of the input's own shape, in the label values of the training masks.
+
+    Labels that overlap, and have no value for the overlap, are a last axis of booleans.
+    """
 
     labels: LabelScheme = field(default=LabelScheme((0, 1)))
     postprocessing: PostProcessing = field(default_factory=PostProcessing)
@@ -66,7 +71,7 @@ class SegmentationPredictor(Predictor):
 
     def output_files(self, record: Record, extras: Extras) -> dict[str, Path]:
         mask = output_name(record)
-        files = {"mask": mask}
+        files = {f"mask {file}": file for file in mask_files(record, self.labels, extras.format)}
         if extras.overlays:
             files["overlay"] = "overlays" / mask.with_name(f"{stem(mask)}.png")
         if extras.probabilities:
@@ -77,9 +82,9 @@ class SegmentationPredictor(Predictor):
         for prediction in self.predictions(cases, extras.probabilities):
             case, classes, removed = prediction.case, prediction.classes, prediction.removed
             files = self.output_files(case.record, extras)
-            write_mask(folder / files["mask"], classes, case, self.labels)
+            write_mask_files(folder, classes, case, self.labels, extras.format)
             if extras.overlays:
-                save_overlay(folder / files["overlay"], case, classes)
+                save_overlay(folder / files["overlay"], case, classes, self.labels)
             if prediction.probabilities is not None:
                 write_map(folder / files["probabilities"], prediction.probabilities, case)
             rows = measure(classes, case, self.labels)

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import product
+from itertools import compress, product
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxseg.data.case import Record
+from jaxseg.data.case import Case, Record
 from jaxseg.data.components import Pieces
 from jaxseg.data.labels import IGNORE
 from jaxseg.data.read import read_case
@@ -119,13 +119,11 @@ def _like_true_structures(tallies: Sequence[_Tally], smallest: float) -> Spared:
 def _tally(predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates) -> list[_Patient]:
     labels, parts = predictor.labels, PostProcessing(in_3d=candidates.in_3d).parts
     patients: dict[str | None, _Patient] = defaultdict(lambda: defaultdict(_Tally))
-    for patient, truth, voxel, variant, classes, certainties in _variants(predictor, records, candidates):
+    for case, truth, voxel, variant, classes, certainties in _variants(predictor, records, candidates):
         known = truth != IGNORE
-        for label in labels.foreground:
-            tally, true, found = (
-                patients[patient][variant, label],
-                *(labels.covers(one, label) for one in (truth, classes)),
-            )
+        for label in compress(labels.foreground, labels.annotated(case)):
+            tally = patients[case.record.patient][variant, label]
+            true, found = labels.covers(truth, label), labels.covers(classes, label)
             tally.hits += int(np.count_nonzero(true & found))
             tally.pixels += int(np.count_nonzero(true) + np.count_nonzero(found & known))
             for part in parts(len(truth)) if label in candidates.smallest else ():
@@ -137,8 +135,8 @@ def _tally(predictor: SegmentationPredictor, records: Sequence[Record], candidat
 
 def _variants(
     predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates
-) -> Iterator[tuple[str | None, np.ndarray, float, _Variant, np.ndarray, np.ndarray]]:
-    """For each scan and each variant: the patient, the truth, the voxel, the variant, its classes and certainties."""
+) -> Iterator[tuple[Case, np.ndarray, float, _Variant, np.ndarray, np.ndarray]]:
+    """For each scan and variant: the first case, the truth, the voxel, the variant, its classes and certainties."""
     labels, mirrors = predictor.labels, PostProcessing(candidates.flips)
     averaging = (False, True) if candidates.flips else (False,)
     variants = list(product(averaging, candidates.thresholds))
@@ -165,4 +163,4 @@ def _variants(
         for index, variant in enumerate(variants):
             classes = np.concatenate([decided[..., index] for decided, _ in arrays])
             certainties = np.concatenate([weighed[..., int(variant[0])] for _, weighed in arrays])
-            yield cases[0].record.patient, truth, voxels[0], variant, classes, certainties
+            yield cases[0], truth, voxels[0], variant, classes, certainties

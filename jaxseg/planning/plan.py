@@ -155,12 +155,13 @@ def _candidates(config: Config, dataset: Dataset, preprocessing: Preprocessing, 
     may, grid = config.tune or (), preprocessing.grid
     # Clean-up is allowed for what the training masks show, and only on the kind of scan that they show it for.
     same_scans = bool(found.stack_depth) == bool(preprocessing.stack_depth)
+    exclusive = not (dataset.labels and dataset.labels.overlapping)  # or removing a piece would cut into other labels
     smallest = {
         label: min(
             float(one.sizes.max()) * grid.voxel(one.geometry, grid.scales(one.geometry)[0])
             for one in found.structures[label]
         )
-        for label in (found.single if "largest" in may and same_scans else ())
+        for label in (found.single if "largest" in may and same_scans and exclusive else ())
     }
     sigmoid = dataset.labels is not None and dataset.labels.sigmoid
     return Candidates(

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -11,7 +12,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from jaxseg.data.case import Case
-from jaxseg.data.labels import IGNORE, LabelScheme
+from jaxseg.data.labels import IGNORE, Coverage, LabelScheme
+from jaxseg.data.labels.coverage import distinct
 from jaxseg.evaluation.boundary import outline
 from jaxseg.files import replacing
 
@@ -42,15 +44,15 @@ def colour(index: int) -> Colour:
     return _IGNORED_COLOUR if index == IGNORE else _PALETTE[(index - 1) % len(_PALETTE)]
 
 
-def overlay(image: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """An image (H, W, C) of any depth with `classes` (H, W) tinted and outlined, as uint8 (H, W, 3).
+def overlay(image: np.ndarray, mask: Coverage) -> np.ndarray:
+    """An image (H, W, C) of any depth with each label of a mask (H, W) tinted and outlined, as uint8 (H, W, 3).
 
-    >>> overlay(np.zeros((1, 2, 1), np.uint8), np.array([[0, 1]])).tolist()
+    >>> overlay(np.zeros((1, 2, 1), np.uint8), LabelScheme((0, 1)).coverage(np.array([[0, 1]]))).tolist()
     [[[0, 0, 0], [255, 70, 60]]]
     """
-    picture = to_rgb(image)
-    for index in np.unique(classes[classes > 0]).tolist():
-        inside = classes == index
+    picture, shown = to_rgb(image), np.flatnonzero(mask.table[distinct(mask.rows)].any(0)) + 1
+    for index in [*shown.tolist(), IGNORE]:
+        inside = ~mask.known[mask.rows] if index == IGNORE else mask.covers(index)
         picture[inside] = (1 - _OPACITY) * picture[inside] + _OPACITY * np.array(colour(index))
         picture[outline(inside)] = colour(index)
     return picture
@@ -83,19 +85,24 @@ def to_rgb(image: np.ndarray) -> np.ndarray:
     return grey.repeat(3, axis=-1)
 
 
-def in_proportion(case: Case, index: int, masks: Iterable[np.ndarray], side: int) -> list[Image.Image]:
-    """One slice as RGB, then each of its (H, W) masks, in true proportion within side x side."""
+def in_proportion(case: Case, index: int, side: int) -> np.ndarray:
+    """One slice as RGB, in true proportion within side x side."""
     extent = np.multiply(case.pixels.shape[1:3], (case.geometry.spacing or (1, 1, 1))[1:])
     height, width = np.ceil(extent / extent.max() * side).astype(int).tolist()
-    image = Image.fromarray(to_rgb(case.pixels[index])).resize((width, height), Image.Resampling.BILINEAR)
-    return [image, *(Image.fromarray(m.astype(np.uint8)).resize(image.size, Image.Resampling.NEAREST) for m in masks)]
+    return np.asarray(Image.fromarray(to_rgb(case.pixels[index])).resize((width, height), Image.Resampling.BILINEAR))
 
 
-def tiles(case: Case, index: int, masks: Sequence[np.ndarray | None], side: int = _TILE) -> list[Image.Image]:
+def fitted(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """(H, W) at the image's size, by the nearest pixel."""
+    sides = zip(mask.shape, image.shape, strict=False)
+    return mask[np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for old, new in sides))]
+
+
+def tiles(case: Case, index: int, masks: Sequence[Coverage | None], side: int = _TILE) -> list[Image.Image]:
     """One slice within side x side, once under each (H, W) mask, or bare for None."""
-    blank = np.zeros((1, 1))
-    image, *small = map(np.asarray, in_proportion(case, index, [blank if m is None else m for m in masks], side))
-    return [Image.fromarray(overlay(image, mask)) for mask in small]
+    image = in_proportion(case, index, side)
+    drawn = (overlay(image, replace(mask, rows=fitted(mask.rows, image))) if mask else image for mask in masks)
+    return list(map(Image.fromarray, drawn))
 
 
 def montage(pictures: Sequence[Image.Image], columns: int, captions: Sequence[str] = ()) -> Image.Image:
@@ -118,15 +125,16 @@ def png(picture: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def save_overlay(path: Path, case: Case, classes: np.ndarray) -> None:
+def save_overlay(path: Path, case: Case, classes: np.ndarray, labels: LabelScheme) -> None:
     """A PNG of `classes` (D, H, W) on the case: a 2D image at its own size, a volume as a montage."""
+    mask = labels.coverage(classes)
     if not case.geometry.is_volume:
-        _save(path, Image.fromarray(overlay(case.pixels[0], classes[0])))
+        _save(path, Image.fromarray(overlay(case.pixels[0], mask[0])))
         return
     marked = np.flatnonzero(_foreground(classes))
     pool = marked if len(marked) else np.arange(len(classes))
     shown = np.unique(pool[np.linspace(0, len(pool) - 1, _MONTAGE_SLICES).round().astype(int)])
-    pictures = [tiles(case, index, [classes[index]], side=256)[0] for index in shown]
+    pictures = [tiles(case, index, [mask[index]], side=256)[0] for index in shown]
     _save(path, montage(pictures, 5, [f"slice {index}" for index in shown]))
 
 
@@ -139,7 +147,7 @@ def contact_sheet(path: Path, cases: Iterable[Case], labels: LabelScheme | None)
             classes = labels.encode(case)
             areas = _foreground(classes)
             index = int(areas.argmax()) if areas.any() else index
-            mask = classes[index]
+            mask = labels.coverage(classes[index])
         pictures += tiles(case, index, [mask])
         captions.append(case.record.name)
     for index, name in enumerate(labels.names[1:] if labels else [], start=1):

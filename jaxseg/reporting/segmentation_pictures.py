@@ -1,13 +1,13 @@
 """The report's pictures of masks: the worst and best patients, and slices across the range of Dice."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
 
 from jaxseg.data.case import Case
-from jaxseg.data.labels import IGNORE, LabelScheme
+from jaxseg.data.labels import IGNORE, Coverage, LabelScheme
 from jaxseg.evaluation import metrics
 from jaxseg.evaluation.rows import Row
 from jaxseg.reporting import figures
@@ -25,9 +25,9 @@ _SIDE = 320
 class ScoredSlice:
     case: Case
     row: Row
-    counts: np.ndarray  # [truth, predicted]
-    truth: np.ndarray
-    predicted: np.ndarray
+    counts: np.ndarray  # as `label_counts` gives them
+    truth: Coverage
+    predicted: Coverage
     removed: np.ndarray | None
 
     @property
@@ -42,7 +42,16 @@ class _Kept:
     place: str
     pixels: int  # of the kind for which it was kept
     counts: np.ndarray
-    layers: Sequence[Image.Image]  # the image, truth, prediction and perhaps what was removed
+    image: np.ndarray
+    masks: Sequence[Coverage]  # the truth and the prediction
+    removed: Sequence[np.ndarray]  # if there was a clean-up
+
+    @classmethod
+    def of(cls, one: ScoredSlice) -> "_Kept":
+        image = figures.in_proportion(one.case, one.row["slice"], _SIDE)
+        masks = [replace(mask, rows=figures.fitted(mask.rows, image)) for mask in (one.truth, one.predicted)]
+        removed = [] if one.removed is None else [figures.fitted(one.removed, image)]
+        return cls(one.place, 0, one.counts, image, masks, removed)
 
 
 class SegmentationPictures:
@@ -58,13 +67,12 @@ class SegmentationPictures:
         if one.row["dice"] is None:
             return
         self._gallery.offer(one.row["dice"], lambda: _example(one))
-        kept, layers = self._kept.setdefault(one.row["patient"], {}), None
-        reasons = {"largest": one.counts[1:].sum(), "most errors": one.counts.sum() - one.counts.trace()}
+        kept, small = self._kept.setdefault(one.row["patient"], {}), None
+        reasons = {"largest": one.counts[0, 1].sum(), "most errors": one.counts[0].sum() - one.counts[0].trace()}
         for reason, pixels in reasons.items():
             if pixels > (kept[reason].pixels if reason in kept else 0):
-                masks = [mask for mask in (one.truth, one.predicted, one.removed) if mask is not None]
-                layers = layers or figures.in_proportion(one.case, one.row["slice"], masks, _SIDE)
-                kept[reason] = _Kept(one.place, pixels, one.counts, layers)
+                small = small or _Kept.of(one)
+                kept[reason] = replace(small, pixels=pixels)
 
     def rank(self, patient: str, dice: float | None) -> None:
         """Note a patient's Dice so far. With too many held, the most ordinary other one is let go."""
@@ -95,10 +103,10 @@ class SegmentationPictures:
 
     def _end(self, end: str, patients: Sequence[str], unit: str) -> Section:
         text = f"For each {unit}, the slice where the truth is largest and the slice with the most wrong pixels."
-        if self._labels.count > 2:
+        if len(self._labels.foreground) > 1:
             text += f" A label has its own panel; up to {_LABELS_SHOWN} are shown, those with the most errors."
         pictures = [self._patient(f"{end}-{rank}", patient) for rank, patient in enumerate(patients, start=1)]
-        outlines = max(len(kept.layers) for patient in patients for kept in self._kept[patient].values()) - 1
+        outlines = 2 + any(kept.removed for patient in patients for kept in self._kept[patient].values())
         legend = dict(list(figures.OUTLINES.items())[:outlines])
         return Section(f"{end.capitalize()} cases", text, figures=pictures, legend=legend)
 
@@ -110,19 +118,18 @@ class SegmentationPictures:
         rows = [dict(self._panels(reason, kept)) for reason, kept in shown.items()]
         panels = {caption: panel for row in rows for caption, panel in row.items()}
         if len(panels) == 1:
-            panels = {"input": next(iter(shown.values())).layers[0]} | panels
+            panels = {"input": Image.fromarray(next(iter(shown.values())).image)} | panels
         columns = max(2, *map(len, rows))
         picture = figures.montage(list(panels.values()), columns, list(panels))
         caption = f"{patient}: Dice {format_cell(self._dice[patient])}\n{'; '.join(reasons)}"
         return Figure(name, caption, figures.png(picture), small=columns == 2)
 
     def _panels(self, reason: str, kept: _Kept) -> Iterator[tuple[str, Image.Image]]:
-        image, truth, predicted, *removed = map(np.asarray, kept.layers)
-        (hits, true, found), dice = metrics.margins(kept.counts), metrics.dice(kept.counts)
-        present = [index for index in range(1, self._labels.count) if true[index] + found[index]]
+        hits, true, found, dice = (each[:, 1] for each in (*metrics.margins(kept.counts), metrics.dice(kept.counts)))
+        present = [index for index in self._labels.foreground if true[index] + found[index]]
         for index in sorted(sorted(present, key=lambda i: 2 * hits[i] - true[i] - found[i])[:_LABELS_SHOWN]):
-            label = f", label {self._labels.names[index]}" if self._labels.count > 2 else ""
-            panel = figures.outlined(image, [truth == index, predicted == index, *(mask > 0 for mask in removed)])
+            label = f", label {self._labels.names[index]}" if len(self._labels.foreground) > 1 else ""
+            panel = figures.outlined(kept.image, [*(mask.covers(index) for mask in kept.masks), *kept.removed])
             yield f"{reason}{label}: Dice {dice[index]:.2f}", Image.fromarray(panel)
 
 

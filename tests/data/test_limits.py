@@ -10,9 +10,10 @@ import tifffile
 from jaxseg.data.grid import Grid
 from jaxseg.data.labels import fit_labels
 from jaxseg.data.limits import require_within_limits
+from jaxseg.data.measurements import measure
 from jaxseg.data.preprocessing import fit_preprocessing
 from jaxseg.data.summary import summarise
-from jaxseg.data.write import measure, write_mask
+from jaxseg.data.write import write_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import dicom, noise, picture, read
 from tests.stand_in import stand_in

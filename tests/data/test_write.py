@@ -8,7 +8,8 @@ from jaxseg.data.case import Case, MaskFile, Record
 from jaxseg.data.label_values import COLOUR
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.masks import with_mask
-from jaxseg.data.write import measure, output_name, write_map, write_mask
+from jaxseg.data.measurements import measure
+from jaxseg.data.write import output_name, write_map, write_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import noise, picture, read, volume
 
@@ -62,4 +63,5 @@ def test_sizes_are_in_millimetres_only_where_the_spacing_is_known(tmp_path):
     for sizes, case in cases.items():
         absent, present = measure(case.pixels[..., 0], case, LABELS)
         assert (absent["label"], absent["pixels"]) == ("2", 0)
-        assert present == dict(zip(("label", "pixels", "area_mm2", "volume_mm3"), ("7", *sizes), strict=True))
+        assert [present[key] for key in ("label", "pixels", "area_mm2", "volume_mm3")] == ["7", *sizes]
+        assert present["volume_ml"] == (sizes[2] and sizes[2] / 1000)

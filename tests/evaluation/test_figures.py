@@ -5,6 +5,9 @@ from PIL import Image
 from jaxseg.reporting.figures import colour, contact_sheet, overlay, save_overlay, tiles
 from tests.evaluation.cases import label_map, make_case, square
 
+LABELS = label_map(0, 1, 2)
+EMPTY = LABELS.coverage(square(0, 0))
+
 
 def colours(path):
     with Image.open(path) as picture:
@@ -13,7 +16,7 @@ def colours(path):
 
 def test_overlay_marks_only_the_mask_and_leaves_its_input_alone():
     image = np.full((16, 16, 3), 90, np.uint8)
-    picture = overlay(image, 2 * square(4, 5))
+    picture = overlay(image, LABELS.coverage(2 * square(4, 5)))
     np.testing.assert_array_equal((picture != 90).any(-1), square(4, 5))
     assert tuple(picture[4, 4]) == colour(2) != tuple(picture[6, 6])
     assert (image == 90).all()
@@ -22,10 +25,10 @@ def test_overlay_marks_only_the_mask_and_leaves_its_input_alone():
 @pytest.mark.parametrize("dtype", [np.int16, np.float32])
 def test_deep_images_are_stretched_not_clipped(dtype):
     ramp = np.linspace(-30000, 30000, 256).astype(dtype).reshape(16, 16, 1)
-    grey = overlay(ramp, square(0, 0))[..., 0].ravel()
+    grey = overlay(ramp, EMPTY)[..., 0].ravel()
     assert (grey[0], grey[-1]) == (0, 255)
     assert len(set(grey)) > 240
-    assert not overlay(np.zeros_like(ramp), square(0, 0)).any()
+    assert not overlay(np.zeros_like(ramp), EMPTY).any()
 
 
 def test_tiles_keep_physical_proportions():
@@ -33,10 +36,10 @@ def test_tiles_keep_physical_proportions():
 
 
 def test_an_image_keeps_its_size_and_a_volume_shows_its_marked_slices(tmp_path):
-    save_overlay(tmp_path / "flat.png", make_case(square(0, 4)), square(0, 4)[None])
+    save_overlay(tmp_path / "flat.png", make_case(square(0, 4)), square(0, 4)[None], LABELS)
     volume = np.zeros((90, 16, 16), np.uint8)
     volume[[41, 42]] = square(4, 4)
-    save_overlay(tmp_path / "volume.png", make_case(volume), volume)
+    save_overlay(tmp_path / "volume.png", make_case(volume), volume, LABELS)
     with Image.open(tmp_path / "flat.png") as flat, Image.open(tmp_path / "volume.png") as montage:
         assert (flat.size, montage.width // 256) == ((16, 16), 2)
     assert colour(1) in colours(tmp_path / "volume.png")

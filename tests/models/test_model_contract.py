@@ -35,7 +35,7 @@ def layout(shapes):
 def test_every_model_keeps_its_layout_and_gives_float32_logits_in_bfloat16(name):
     spec = model_spec(name)
     model, size, task = spec.build(jnp.bfloat16), spec.size, spec.task
-    sides = (45, 70) if task == "segmentation" else (size, size)
+    sides = (11, 45, 70)[-spec.axes :] if task == "segmentation" else (size, size)
     images = jax.ShapeDtypeStruct((2, *sides, spec.channels), jnp.float32)
     with jax.numpy_rank_promotion("raise"):
         logits, shapes = jax.eval_shape(model.init_with_output, jax.random.key(0), images)

@@ -5,13 +5,11 @@ from typing import get_args
 
 import jax
 import numpy as np
-import onnxruntime
 import pytest
 import SimpleITK
 from PIL import Image
 
 import jaxseg
-from jaxseg.cli import main
 from jaxseg.data.grid import Grid
 from jaxseg.data.intensity import Scaling
 from jaxseg.data.labels import LabelScheme
@@ -23,26 +21,12 @@ from jaxseg.inference.postprocessing import PostProcessing
 from jaxseg.inference.predictor import as_members
 from jaxseg.models import model_spec
 from tests.exporters import standalone
+from tests.exporters.exported import exported
 from tests.tiny import save, scan
 
 pytestmark = pytest.mark.usefixtures("tiny")
 
 TRAINED = Path(__file__).parents[1] / "inference/format_1.safetensors"
-
-
-def exported(run, out):
-    """The network as a function, and its statement."""
-    assert main(["export", str(run), "--format", out.suffix[1:], "--out", str(out)]) == 0
-    stated = json.loads(Path(f"{out}.json").read_text())
-    if out.suffix == ".stablehlo":
-        return jax.export.deserialize(bytearray(out.read_bytes())).call, stated
-    session = onnxruntime.InferenceSession(out)
-    assert json.loads(session.get_modelmeta().custom_metadata_map["jaxseg"]) == stated
-    assert session.get_modelmeta().description.splitlines() == stated["steps"]
-    assert [session.get_inputs()[0].shape, session.get_outputs()[0].shape] == [
-        stated[end]["shape"] for end in ("input", "output")
-    ]
-    return lambda images: session.run([stated["output"]["name"]], {stated["input"]["name"]: images})[0], stated
 
 
 def untrained(folder, name, preprocessing, **fields):
@@ -57,7 +41,7 @@ def untrained(folder, name, preprocessing, **fields):
 
 
 @pytest.mark.parametrize("suffix", ["onnx", "stablehlo"])
-def test_the_export_and_its_statement_give_the_masks_of_predict(suffix, tmp_path):
+def test_the_export_and_its_metadata_give_the_masks_of_predict(suffix, tmp_path):
     network, stated = exported(TRAINED, tmp_path / f"model.{suffix}")
     for seed, shape in enumerate([(24, 32), (45, 31)]):
         image = scan(seed, (2, 4), shape)[0]
@@ -92,19 +76,21 @@ def test_an_ensemble_with_flips_and_clean_up_gives_the_masks_of_a_folder_of_slic
 @pytest.mark.parametrize(
     "preprocessing",
     [
-        Preprocessing(Grid.fixed(16, patches=True), (Scaling("relative"), Scaling("body"))),
+        Preprocessing(
+            Grid.fixed(16, patches=True), (Scaling("relative"), Scaling("body"), Scaling("tissue"), Scaling("offset"))
+        ),
         Preprocessing(Grid.fixed(16, spacing=1.3), (Scaling("ct", -1000.0, 1000.0), Scaling("window", -160.0, 240.0))),
     ],
     ids=["patches", "spacing"],
 )
-def test_the_statement_covers_volumes_scalings_and_windows(preprocessing, tmp_path):
+def test_the_metadata_covers_volumes_scalings_and_windows(preprocessing, tmp_path):
     task = untrained(tmp_path, "unet_tiny", preprocessing, labels=LabelScheme((0, 255)))
     volume = np.random.default_rng(0).normal(0, 1500, (2, 14, 41, task.preprocessing.channels)).astype(np.int16)
     image = SimpleITK.GetImageFromArray(volume.squeeze())
     image.SetSpacing((1.0, 1.25, 3.0))
     SimpleITK.WriteImage(image, tmp_path / "scan.nrrd")
     network, stated = exported(tmp_path, tmp_path / "model.onnx")
-    mask, probabilities = standalone.predict(network, stated, volume, (1.25, 1.0))
+    mask, probabilities = standalone.predict(network, stated, volume, (3.0, 1.25, 1.0))
     jaxseg.predict(tmp_path, tmp_path / "scan.nrrd", out=tmp_path / "out", probabilities=True)
     written = [
         SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(tmp_path / f"out/{sub}/scan.nrrd"))

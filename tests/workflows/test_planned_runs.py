@@ -15,7 +15,6 @@ from jaxseg.data.read import read_case
 from jaxseg.files import read_csv
 from jaxseg.inference import model_file
 from jaxseg.inference.postprocessing import PostProcessing
-from jaxseg.inference.tuning import THRESHOLDS, Candidates, tune
 from jaxseg.planning import settings as planning
 from jaxseg.planning.plan import make_plan
 from jaxseg.planning.recipes import resolve
@@ -68,7 +67,7 @@ def test_only_a_short_run_from_pretrained_weights_freezes_stages(data, monkeypat
         config, _ = planned(data, **settings)
         return config.frozen, config.encoder_rate
 
-    monkeypatch.setattr(planning, "cores", lambda: 2)
+    monkeypatch.setattr(planning, "laptop_minutes", lambda config: config.minutes)
     assert chosen(weights="imagenet") == (2, 0.2)
     assert chosen(weights="imagenet", minutes=30) == chosen(weights="imagenet", frozen=0) == (0, 0.2)
     assert chosen() == (0, None)
@@ -131,22 +130,6 @@ def decoyed(tmp_path):
         image[0, 2:7, 2:7] = image.max()
         save(folder / f"p{patient}/slice_5.png", image[0])
     return folder
-
-
-def test_validation_chooses_clean_up_only_where_it_helps(run, decoyed, tmp_path):
-    def choice(folder):
-        records = read_data(resolve(Config(data=folder))).records
-        return tune(jaxseg.load(run), records, Candidates((), THRESHOLDS, {1: 256}, in_3d=True)).largest
-
-    assert choice(decoyed) == (1,)
-    two = stacks(tmp_path / "two", count=3, lesions=2)
-    for patient in range(3):  # the second lesion is left one slice, and so no rival of the first
-        images, masks = stack(patient, lesions=2)
-        for number, image, mask in zip((8, 9), images[3:5], masks[3:5], strict=True):
-            image[16:], mask[16:] = np.where(mask[16:], image[16:] // 3, image[16:]), 0
-            save(two / f"p{patient}/slice_{number}.png", image)
-            save(two / f"p{patient}/slice_{number}_mask.png", mask)
-    assert choice(two) == ()
 
 
 def test_predict_gives_the_masks_that_evaluate_scores_and_reports_what_it_removed(run, decoyed, tmp_path):

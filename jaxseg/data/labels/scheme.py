@@ -141,9 +141,9 @@ class LabelScheme:
         return Coverage(rows, table, np.arange(len(table)) != numbers[None], self.annotated(source))
 
     def decode(self, classes: np.ndarray) -> np.ndarray:
-        """The user's value for each class. Colours add a last axis of red, green and blue, and layers one of labels."""
+        """The user's value for each class. Colours add a last axis of red, green and blue, and layers one of flags."""
         if self.layered:
-            return self.membership.view(np.uint8)[classes]
+            return self.membership[classes]
         table = as_pixels(self.values)
         return (table if table.shape[1] == 3 else table[:, 0])[classes]
 

@@ -10,8 +10,9 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from jaxseg.data.labels import LabelScheme
+from jaxseg.data.measurements import measure
 from jaxseg.data.read import Scan, list_scans
-from jaxseg.data.write import measure, output_name, write_mask
+from jaxseg.data.write import output_name, write_mask
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import (
     ORIGIN,
