@@ -64,8 +64,11 @@ def _span(truth: np.ndarray, axis: int, share: float) -> slice:
 
 
 def _resampled(array: np.ndarray, pixel: float) -> np.ndarray:
-    factors = (1, 1 / pixel, 1 / pixel, 1)[: array.ndim]
-    return ndimage.zoom(array, factors, order=array.ndim - 3, grid_mode=True, mode="nearest")
+    """A mask takes the class that fills most of each new pixel, since the nearest pixel lies half of one aside."""
+    if array.ndim == 4:
+        return ndimage.zoom(array, (1, 1 / pixel, 1 / pixel, 1), order=1, grid_mode=True, mode="nearest")
+    classes = np.unique(array)[::-1]
+    return classes[_resampled((array[..., None] == classes).astype(np.float32), pixel).argmax(-1)]
 
 
 def changed(case: Case, change: Change) -> Case:

@@ -107,8 +107,13 @@ class Tiling:
         return (_resize(whole, (end - top, width), rows=(top * scale, end * scale)) for top, end in spans)
 
 
+def window_count(length: int, window: int) -> int:
+    """Along one axis."""
+    return 1 + max(ceil((length - window) / max(window * (1 - OVERLAP), 1)), 0)
+
+
 def _starts(length: int, window: int) -> list[int]:
-    steps = ceil((length - window) / max(window * (1 - OVERLAP), 1))
+    steps = window_count(length, window) - 1
     return [round(step * (length - window) / max(steps, 1)) for step in range(steps + 1)]
 
 

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxseg.ops.windows import WindowGeometry, spread, windows
-from jaxseg.ops.xla_hints import transposed, transposed_product
+from jaxseg.ops.xla_hints import apart, transposed, transposed_product
 
 _LEAST_WIDTH = 8  # for copies of whole pixels to be vectorised
 
@@ -12,7 +12,7 @@ _LEAST_WIDTH = 8  # for copies of whole pixels to be vectorised
 def input_gradient(cotangent: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     """Unlike a convolution with the kernel turned round, it copies no kernel and multiplies no inserted zeros."""
     taps = jnp.tensordot(cotangent, _rows(kernel), (-1, 1))
-    return spread(jnp.split(taps, len(geometry.places), axis=-1), geometry)
+    return apart(spread(jnp.split(taps, len(geometry.places), axis=-1), geometry))
 
 
 def kernel_gradient(x: Array, cotangent: Array, geometry: WindowGeometry) -> Array:

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import median
+from itertools import product
+from operator import getitem
+from statistics import fmean, median
 from typing import Self
 
 import numpy as np
 
 from jaxseg.data.case import Geometry
 from jaxseg.data.grid import Grid
+from jaxseg.data.tiling import window_count
 from jaxseg.models import ModelSpec
 from jaxseg.models.spec import Component
 
@@ -18,7 +21,7 @@ _LEAST_SLICES, _THICK, _MANY_SLICES = 24, 3.0, 64
 _COARSER = 2.0  # an axis waits, with a kernel and a stride of 1, while its voxels are this much longer than another's
 _LEAST_SIDE = 4  # of the patch at the deepest level
 _WIDTHS = (1, 2, 4, 6, 8, 10)  # of each level, as multiples of the first
-_WINDOW_VOXELS, _WINDOW_OUTPUTS, _WINDOW_SIDE = 2**20, 2**24, 128
+_WINDOW_VOXELS, _WINDOW_OUTPUTS, _WINDOW_SIDE = 2**20, 2**24, 192
 
 
 def suit_3d(geometries: Sequence[Geometry]) -> bool:
@@ -39,10 +42,8 @@ class Levels:
     @classmethod
     def of(cls, grid: Grid, geometries: Sequence[Geometry], crop: int) -> Self:
         """The patch has about crop³ voxels, and is as near a cube in millimetres as the scans' own shape allows."""
-        voxel, shape = (
-            np.array(grid.spacing or (1 / grid.depth_zoom, *[1 / grid.zoom] * 2)),
-            _shapes(grid, geometries)[0],
-        )
+        voxel = np.array(grid.spacing or (1 / grid.depth_zoom, *[1 / grid.zoom] * 2))
+        shape = np.median(_shapes(grid, geometries), axis=0)
         edges = np.linspace(voxel.min(), (shape * voxel).max(), 1000)
         patches = np.minimum(edges[:, None] / voxel, shape)
         patch = patches[min(np.searchsorted(patches.prod(1), crop**3), len(patches) - 1)]
@@ -72,16 +73,21 @@ def with_depth(grid: Grid) -> Grid:
 
 
 def with_window(grid: Grid, geometries: Sequence[Geometry], levels: Levels, outputs: int) -> Grid:
-    """Prediction's window: a whole scan if memory allows, since overlapping windows repeat their work."""
-    step, least = np.prod(levels.strides, axis=0), np.array(levels.patch)
-    most = max(min(_WINDOW_VOXELS, _WINDOW_OUTPUTS // outputs), least.prod())
-    window = np.maximum(step * np.ceil(np.minimum(_shapes(grid, geometries)[1], _WINDOW_SIDE) / step), least)
-    for axis in range(3):
-        others = window.prod() / window[axis]
-        window[axis] = np.clip(step[axis] * math.floor(most / others / step[axis]), least[axis], window[axis])
-    return replace(grid, patch=tuple(window.astype(int).tolist()))
+    """Prediction's window: of those that memory allows, the one that covers the scans with the least work."""
+    steps, shapes = np.prod(levels.strides, axis=0).tolist(), _shapes(grid, geometries)
+    most = max(min(_WINDOW_VOXELS, _WINDOW_OUTPUTS // outputs), math.prod(levels.patch))
+    work = [
+        {
+            side: side * fmean(window_count(length, side) for length in lengths)
+            for side in range(least, _WINDOW_SIDE + 1, step)
+        }
+        or {least: 1.0}
+        for lengths, least, step in zip(shapes.T.tolist(), levels.patch, steps, strict=True)
+    ]
+    fitting = (window for window in product(*work) if math.prod(window) <= most)
+    return replace(grid, patch=min(fitting, key=lambda window: math.prod(map(getitem, work, window))))
 
 
 def _shapes(grid: Grid, geometries: Sequence[Geometry]) -> np.ndarray:
-    """As the network sees the scans: a typical (D, H, W), and one that nearly all fit in."""
-    return np.percentile([grid.resized(one, grid.scales(one)[0]) for one in geometries], [50, 95], axis=0)
+    """(scans, 3), as the network sees them."""
+    return np.array([grid.resized(one, grid.scales(one)[0]) for one in geometries])

@@ -12,6 +12,7 @@ from jax import Array
 from jaxseg.data.intensity import BODY
 from jaxseg.data.labels import IGNORE
 from jaxseg.ops.windows import per_axis
+from jaxseg.ops.xla_hints import stored
 
 _DEEPEST_CUT = 0.45  # of the window, from each side
 
@@ -86,7 +87,7 @@ class Augmentation:
         if self.truncated:
             kept = self._kept(cuts, image.shape[:-1])
             image, classes = image * kept[..., None], None if classes is None else classes * kept
-        return image, classes
+        return stored(image), classes if classes is None else stored(classes)
 
     def _centre(self, draws: Array, whole: tuple[int, ...], shape: tuple[int, ...]) -> Array:
         middle, window = (jnp.array(whole) - 1) / 2, jnp.array(shape)

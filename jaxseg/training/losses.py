@@ -8,10 +8,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
+from jaxseg.ops.xla_hints import stored
+
 _MISS_WEIGHTS = {"dice": 0.5, "image_dice": 0.5, "tversky": 0.7}
+_FOCUS = 2.0
 _LEAST_PIXELS = 3  # of a class in an image. Fewer are the corner of a lesion that a crop has cut
 
 
@@ -21,22 +23,16 @@ def cross_entropy(logits: Array, classes: Array) -> Array:
     >>> [round(loss, 3) for loss in cross_entropy(jnp.zeros((2, 1)), jnp.array([1, 255])).tolist()]
     [0.693, 0.0]
     """
-    if logits.shape[-1] == 1:
-        # As two logits, this takes log and not log1p, which XLA does not vectorise on a CPU.
-        against = jnp.where(classes == 1, -logits[..., 0], logits[..., 0])
-        top = jax.lax.stop_gradient(against.clip(min=0))
-        return jnp.where(classes < 2, top + jnp.log(jnp.exp(-top) + jnp.exp(against - top)), 0)
-    return optax.softmax_cross_entropy(logits, jax.nn.one_hot(classes, logits.shape[-1]))
+    return _surprise(*_by_class(logits, classes))
 
 
-def focal(logits: Array, classes: Array, gamma: float = 2.0) -> Array:
+def focal(logits: Array, classes: Array, gamma: float = _FOCUS) -> Array:
     """-(1 - p)^gamma log p for each pixel, p being that of its class (Lin et al., 2017).
 
     >>> round(focal(jnp.zeros(1), jnp.array(1)).item(), 3)
     0.173
     """
-    surprise = cross_entropy(logits, classes)
-    return (-jnp.expm1(-surprise)).clip(min=1e-12) ** gamma * surprise
+    return _focused(cross_entropy(logits, classes), gamma)
 
 
 def tversky(logits: Array, classes: Array, miss_weight: float = _MISS_WEIGHTS["tversky"]) -> Array:
@@ -44,7 +40,8 @@ def tversky(logits: Array, classes: Array, miss_weight: float = _MISS_WEIGHTS["t
 
     One pixel is added to both sides of the ratio, so that a class that is neither there nor predicted costs 0.
     """
-    return _shortfall(*(part.sum(tuple(range(classes.ndim))) for part in _overlaps(logits, classes, miss_weight)))
+    hits, true, predicted = _volumes(*_by_class(logits[None], classes[None]))
+    return _shortfall(hits[0], _extent(true[0], predicted[0], miss_weight))
 
 
 def dice(logits: Array, classes: Array) -> Array:
@@ -58,16 +55,17 @@ def dice(logits: Array, classes: Array) -> Array:
 
 def image_dice(logits: Array, classes: Array) -> Array:
     """`dice` for each image (N, *space), over those that hold the class, so that a small lesion counts in full."""
-    return _shortfall(*(part.sum(0) for part in _region_sums("image_dice", logits, classes)))
+    return _shortfall(*(part.sum(0) for part in _region_sums("image_dice", *_volumes(*_by_class(logits, classes)))))
 
 
 def segmentation_sums(logits: Array, classes: Array, terms: Collection[str]) -> dict[str, Array]:
     """For each image (N, *space), the sums from which `total` makes the loss, however the batch is divided."""
-    known = classes < max(logits.shape[-1], 2)
-    by_pixel = [loss(logits, classes) for loss in (cross_entropy, focal) if loss.__name__ in terms]
-    sums = {"loss": sum(by_pixel, jnp.zeros_like(known, logits.dtype)), "weight": known.astype(jnp.float32)}
-    by_region = [_region_sums(name, logits, classes) for name in _MISS_WEIGHTS if name in terms]
-    sums = {name: values.sum(_spatial_axes(classes)) for name, values in sums.items()}
+    log_probabilities, hot = _by_class(logits, classes)
+    surprise, volumes = _surprise(log_probabilities, hot), _volumes(log_probabilities, hot)
+    by_pixel = [loss for name, loss in (("cross_entropy", surprise), ("focal", _focused(surprise))) if name in terms]
+    sums = {"loss": sum(by_pixel, jnp.zeros_like(surprise)), "weight": (classes < len(hot)).astype(jnp.float32)}
+    sums = {name: values.sum(tuple(range(1, classes.ndim))) for name, values in sums.items()}
+    by_region = [_region_sums(name, *volumes) for name in _MISS_WEIGHTS if name in terms]
     for name, parts in zip(("overlap", "extent"), zip(*by_region, strict=True), strict=False):
         sums[name] = jnp.stack(parts, 1)
     return sums
@@ -85,26 +83,39 @@ def total(sums: Mapping[str, Any]) -> Any:
     return mean + _shortfall(sums["overlap"], sums["extent"]).sum() if "overlap" in sums else mean
 
 
-def _region_sums(name: str, logits: Array, classes: Array) -> tuple[Array, Array]:
-    axes = _spatial_axes(classes)
-    overlap, extent = (part.sum(axes) for part in _overlaps(logits, classes, _MISS_WEIGHTS[name]))
+def _by_class(logits: Array, classes: Array) -> tuple[Array, Array]:
+    """Log-probabilities and one-hot classes (K, ...). A CPU sums over a short last axis ten times as slowly."""
+    planes = stored(jnp.moveaxis(logits, -1, 0))
+    if len(planes) == 1:
+        planes = jnp.concatenate([jnp.zeros_like(planes), planes])
+    return jax.nn.log_softmax(planes, 0), jax.nn.one_hot(classes, len(planes), axis=0, dtype=planes.dtype)
+
+
+def _surprise(log_probabilities: Array, hot: Array) -> Array:
+    return (hot * -log_probabilities).sum(0)
+
+
+def _focused(surprise: Array, gamma: float = _FOCUS) -> Array:
+    return (-jnp.expm1(-surprise)).clip(min=1e-12) ** gamma * surprise
+
+
+def _volumes(log_probabilities: Array, hot: Array) -> list[Array]:
+    """The hit, the true and the predicted pixels of each image and foreground class."""
+    predicted, true = jnp.exp(log_probabilities[1:]) * hot.sum(0, keepdims=True), hot[1:]
+    return [part.sum(tuple(range(2, part.ndim))).T for part in (predicted * true, true, predicted)]
+
+
+def _extent(true: Array, predicted: Array, miss_weight: float) -> Array:
+    """The denominator of Tversky's index."""
+    return miss_weight * true + (1 - miss_weight) * predicted
+
+
+def _region_sums(name: str, hits: Array, true: Array, predicted: Array) -> tuple[Array, Array]:
+    extent = _extent(true, predicted, _MISS_WEIGHTS[name])
     if name != "image_dice":
-        return overlap, extent
-    true = jax.nn.one_hot(classes, overlap.shape[-1] + 1)[..., 1:].sum(axes)
-    present = (true >= _LEAST_PIXELS).astype(overlap.dtype)
-    return present * overlap / extent.clip(min=1), present
-
-
-def _overlaps(logits: Array, classes: Array, miss_weight: float) -> tuple[Array, Array]:
-    """Each pixel's part of the numerator and denominator of Tversky's index, for each foreground class."""
-    count = max(logits.shape[-1], 2)
-    predicted = jax.nn.sigmoid(logits) if logits.shape[-1] == 1 else jax.nn.softmax(logits)[..., 1:]
-    predicted, true = jnp.where(classes[..., None] < count, predicted, 0), jax.nn.one_hot(classes, count)[..., 1:]
-    return predicted * true, miss_weight * true + (1 - miss_weight) * predicted
-
-
-def _spatial_axes(classes: Array) -> tuple[int, ...]:
-    return tuple(range(1, classes.ndim))
+        return hits, extent
+    present = (true >= _LEAST_PIXELS).astype(hits.dtype)
+    return present * hits / extent.clip(min=1), present
 
 
 def _shortfall(overlap: Any, extent: Any) -> Any:

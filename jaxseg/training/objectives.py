@@ -88,7 +88,8 @@ class SegmentationObjective(Objective):
         """One sample's matrices: one for each label where they overlap, and else one for them all."""
         if self.labels.overlapping:
             return jax.vmap(metrics.confusion, (-1, -1, None))(outputs > 0, classes, 2)
-        return metrics.confusion(self.labels.decide(self.labels.activate(outputs)), classes, self.labels.count)[None]
+        predicted = outputs[..., 0] > 0 if self.labels.sigmoid else outputs.argmax(-1)
+        return metrics.confusion(predicted, classes, self.labels.count)[None]
 
 
 @dataclass(frozen=True)

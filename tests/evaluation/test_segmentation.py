@@ -1,6 +1,6 @@
 import json
 import math
-import tracemalloc
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -140,12 +140,12 @@ def test_ccr_never_stands_alone():
 def test_examples_run_from_worst_to_best_and_cases_are_not_kept():
     truth = np.ones((1, 200, 200), np.uint8)
     scores = score((square(0, 1), square(0, 1)))
-    tracemalloc.start()
+    masks = []
     for rows in np.random.default_rng(0).permutation(60):
-        scores.add(make_case(truth.copy(), name=f"{rows}.png"), truth * (np.arange(200)[:, None] < rows))
-    held, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert held < 15 * truth.nbytes
+        case = make_case(truth.copy(), name=f"{rows}.png")
+        scores.add(case, truth * (np.arange(200)[:, None] < rows))
+        masks.append(weakref.ref(case.mask))
+    assert sum(mask() is not None for mask in masks) == 1
     dice = [float(figure.caption.split()[2].rstrip(",")) for figure in scores.sections()[-1].figures]
     assert (len(dice), dice[0], dice[-1]) == (12, 0, 1)
     assert dice == sorted(dice)
