@@ -1,14 +1,17 @@
 """Which models the speed benchmark times, at what size, and for how many steps."""
 
+import math
+
 from bench.workers.protocol import Job
 from jaxseg.models.catalogue import preset
 from jaxseg.planning.recipes import RECIPES
 
-REPRESENTATIVE = ("unet_light", "unet_vgg16", "unet_2x4", "dsc")
+REPRESENTATIVE = ("unet_light", "unet_3d", "unet_vgg16", "unet_2x4", "dsc")
 # Each of these models meets every size and every batch, and each of the nine pairs is met once.
 _UNTUNED_BATCHES = {"unet_vgg16": (16, 2, 1), "unet_resnet18": (1, 16, 2), "unet_2x4": (2, 1, 16)}
 _UNTUNED_SIZES = ((100, 100), (240, 240), (512, 384))
 
+_PLANNED_BATCHES = {2: 8, 3: 2}  # by the number of axes
 _GPU_STEPS, _MOST_CPU_STEPS, _PIXELS_A_CALL = 32, 8, 2**19
 _SLOW = {"dic", "unet_vgg19", "unet_original", "unet_densenet121", "unet_xception"}
 _SLOW |= {"unet_resnet50", "unet_convnext_tiny", "unet_efficientnet_b7", "ae_efficientnet_b7"}
@@ -17,8 +20,11 @@ _SLOW |= {"unet_resnet50", "unet_convnext_tiny", "unet_efficientnet_b7", "ae_eff
 def named(model: str, gpu: bool, size: int | None = None, batch: int | None = None) -> Job:
     """By default, at the size and batch of the model's recipe."""
     defaults = preset(model)
-    shape, batch = (size or defaults.spec.size,) * 2, batch or RECIPES[defaults.recipe]["batch_size"]
-    return Job(model, *shape, batch, _steps(model, shape, batch, gpu), cached=model == "unet_vgg16")
+    side = size or defaults.spec.size
+    depth = side if defaults.spec.axes == 3 else 1
+    batch = batch or RECIPES[defaults.recipe].get("batch_size", _PLANNED_BATCHES[defaults.spec.axes])
+    steps = _steps(model, (depth, side, side), batch, gpu)
+    return Job(model, side, side, batch, steps, cached=model == "unet_vgg16", depth=depth)
 
 
 def untuned(gpu: bool) -> list[Job]:
@@ -32,4 +38,4 @@ def untuned(gpu: bool) -> list[Job]:
 def _steps(model: str, shape: tuple[int, ...], batch: int, gpu: bool) -> int:
     """Enough for a call of a few seconds on two cores."""
     pixels = _PIXELS_A_CALL // (2 if model in _SLOW else 1)
-    return _GPU_STEPS if gpu else max(1, min(pixels // (batch * shape[0] * shape[1]), _MOST_CPU_STEPS))
+    return _GPU_STEPS if gpu else max(1, min(pixels // (batch * math.prod(shape)), _MOST_CPU_STEPS))

@@ -107,8 +107,9 @@ class Results:
 
 
 def compare(job: Job, commands: Mapping[str, list[str]], options: argparse.Namespace, results: Results) -> Comparison:
-    # An exported model's input is square, and a model outside the table has no peers.
+    # An exported model's input is square, a model outside the table has no peers, and a 3D one has only PyTorch.
     unable = [RUNTIME] * (job.height != job.width) + list(PEERS) * (job.model not in LAYOUTS)
+    unable += ["keras"] * (job.depth > 1)
     able = {name: command for name, command in commands.items() if name not in unable}
 
     def take() -> Entry:

@@ -25,7 +25,7 @@ from jaxseg.training.store import SliceStore
 def build(job: Job) -> Workload:
     tune_process()
     device, task = jax.local_devices()[0], untrained(job.model, job.height)
-    grid = replace(task.preprocessing.grid, patch=(1, job.height, job.width))
+    grid = replace(task.preprocessing.grid, patch=(job.depth, job.height, job.width))
     task, segments = replace(task, preprocessing=replace(task.preprocessing, grid=grid)), task.labels is not None
     # Every model trains as the peers do, by paper A's recipe: Adam on the plain loss, with no augmentation.
     plan = TrainingPlan(Sampling(job.batch), Length(), Adam(layouts.LEARNING_RATE))
@@ -33,9 +33,9 @@ def build(job: Job) -> Workload:
     batches = layouts.synthetic_batches(job, task.spec.channels, segments)
     images, masks = map(np.concatenate, zip(*batches, strict=True))
     store = SliceStore(io.BytesIO(), [])  # in memory, as the peers' are
-    store.index += [
-        [store.append(image, mask if segments else None)] for image, mask in zip(images, masks, strict=True)
-    ]
+    for image, mask in zip(images, masks, strict=True):
+        slices = zip(image, mask, strict=True) if job.depth > 1 else [(image, mask if segments else None)]
+        store.index.append([store.append(*one) for one in slices])
     records = [Record(str(index), (), label=str(index % layouts.CLASSES)) for index in range(job.images)]
     part = store, objective_for(task, plan.loss).targets(records)
 

@@ -9,6 +9,7 @@ from bench.workers.protocol import Job
 
 LATERAL_WIDTHS, TOP_DOWN_WIDTHS = (32, 64, 128, 256), (96, 128, 128)  # finest level first
 LIGHT_WIDTHS = (32, 48, 64)  # finest level first
+WIDTHS_3D = (16, 32, 64, 128)
 MCO_WIDTHS = (32, 64, 128, 256)
 CLASSES = 2
 LEARNING_RATE, BETAS, EPSILON = 1e-4, (0.9, 0.999), 1e-8
@@ -24,7 +25,7 @@ class Plain:
 
 @dataclass(frozen=True)
 class Layout:
-    top: Literal["unet", "lateral", "light", "reconstruction", "classes"]
+    top: Literal["unet", "lateral", "light", "3d", "reconstruction", "classes"]
     encoder: Plain | str  # a name is looked up in timm or keras.applications
     frozen: bool = False
     channels: int = 3
@@ -67,6 +68,7 @@ LAYOUTS = {
     "unet_original": _plain_unet(2, 4, width=64, original=True),
     "unet_vgg16": Layout("lateral", _VGG16, frozen=True),
     "unet_light": Layout("light", "resnet18"),
+    "unet_3d": Layout("3d", "volumetric", channels=1),
     "dsc": Layout("reconstruction", _VGG19, mco=1),
     "dic": Layout("reconstruction", _VGG19, mco=0.75, hidden=(500, 500)),
     "clf_dsc": Layout("classes", _VGG19, frozen=True, mco=1),
@@ -75,7 +77,7 @@ LAYOUTS = {
 
 
 def synthetic_batches(job: Job, channels: int, segments: bool) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Float32 images (N, H, W, C) with uint8 targets: masks (N, H, W) for a segmenter, or else classes (N,)."""
-    images = np.random.default_rng(0).random((job.steps, job.batch, job.height, job.width, channels), np.float32)
+    """Float32 images (N, *shape, C) with uint8 targets: masks (N, *shape) for a segmenter, or else classes (N,)."""
+    images = np.random.default_rng(0).random((job.steps, job.batch, *job.shape, channels), np.float32)
     targets = images[..., 0] > 0.9 if segments else np.arange(job.images).reshape(job.steps, -1) % CLASSES
     return list(zip(images, targets.astype(np.uint8), strict=True))

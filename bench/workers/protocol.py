@@ -27,6 +27,11 @@ class Job:
     batch: int
     steps: int
     cached: bool = False
+    depth: int = 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.depth,) * (self.depth > 1) + (self.height, self.width)
 
     @property
     def images(self) -> int:
@@ -34,7 +39,7 @@ class Job:
 
     @property
     def title(self) -> str:
-        return f"{self.model} {self.height}x{self.width} batch {self.batch}"
+        return f"{self.model} {'x'.join(map(str, self.shape))} batch {self.batch}"
 
 
 @dataclass(frozen=True)

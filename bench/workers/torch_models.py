@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from bench.workers import layouts
 from bench.workers.layouts import Layout, Plain
+from bench.workers.torch_3d import UNet3d
 
 TIMM_NAMES = {"xception": "legacy_xception", "efficientnet_b7": "tf_efficientnet_b7"}
 
@@ -196,7 +197,9 @@ def flatten(x: Tensor) -> Tensor:
     return x.permute(0, 2, 3, 1).flatten(1)  # in memory order, so without a copy
 
 
-def make_network(layout: Layout, size: int) -> Segmenter | Fusion:
+def make_network(layout: Layout, size: int) -> Segmenter | Fusion | UNet3d:
+    if layout.top == "3d":
+        return UNet3d(layouts.WIDTHS_3D)
     network = Segmenter(layout) if layout.segments else Fusion(layout, size)
     network.encoders.requires_grad_(not layout.frozen)
     return network

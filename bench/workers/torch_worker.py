@@ -22,7 +22,8 @@ def build(job: Job) -> Workload:
     torch.backends.cuda.matmul.allow_tf32 = gpu
 
     layout = layouts.LAYOUTS[job.model]
-    network = make_network(layout, job.height).to(device, memory_format=torch.channels_last)
+    channels_last = torch.channels_last_3d if job.depth > 1 else torch.channels_last
+    network = make_network(layout, job.height).to(device, memory_format=channels_last)
     trainable = [weight for weight in network.parameters() if weight.requires_grad]
     adam = torch.optim.Adam(trainable, layouts.LEARNING_RATE, layouts.BETAS, layouts.EPSILON, fused=True)
     loss = torch.compile(network.loss) if compiled else network.loss
@@ -35,7 +36,7 @@ def build(job: Job) -> Workload:
         return torch.autocast(device.type, torch.bfloat16, enabled=gpu)
 
     arrays = layouts.synthetic_batches(job, layout.channels, layout.segments)
-    batches = [(held(images).permute(0, 3, 1, 2), held(targets)) for images, targets in arrays]
+    batches = [(held(images).movedim(-1, 1), held(targets)) for images, targets in arrays]
 
     def train() -> float:
         network.train().encoders.train(not layout.frozen)

@@ -29,10 +29,11 @@ def untrained(model: str, size: int) -> Predictor:
         return np.full(leaf.shape, path[-1].key in ("scale", "var"), np.float32)
 
     kind, channels = spec.task, spec.channels
+    grid = Grid((size if spec.axes == 3 else 1, size, size), size)
     return PREDICTORS[kind](
         spec,
         jax.tree.map_with_path(draw, spec.shapes()),
-        Preprocessing(Grid.fixed(size), (Scaling("8-bit"),) * channels, colour=channels == 3),
+        Preprocessing(grid, (Scaling("8-bit"),) * channels, colour=channels == 3),
         LabelScheme(tuple(range(CLASSES))) if kind == "segmentation" else None,
         tuple(map(str, range(CLASSES))) if kind == "classification" else (),
     )
