@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from jaxseg.models import register_decoder as register_decoder
     from jaxseg.models import register_encoder as register_encoder
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 
 _COMMANDS = ("check", "compare", "embed", "evaluate", "export", "predict", "score", "train")
 _HOMES = {

@@ -86,12 +86,12 @@ def _pair(records: Sequence[Record], folder: Path) -> list[Path]:
     by_stem = defaultdict(list)
     for scan in list_scans(folder):
         if scan.path.relative_to(folder).parts[:1] not in (("overlays",), ("probabilities",)):
-            by_stem[stem(scan.path)].append(scan.path)
+            by_stem[stem(scan.path).removesuffix(".seg").removesuffix(".rtstruct")].append(scan.path)
     problems = []
     owners: dict[Path, str] = {}
     for record in records:
         name = output_name(record)
-        candidates = by_stem[stem(name)] or by_stem[stem(record.masks[0].path)]
+        candidates = by_stem[stem(name)] or by_stem[stem(record.masks[0].path).removesuffix(".seg")]
         fits = [len(set(file.relative_to(folder).parts[:-1]) & set(name.parts[:-1])) for file in candidates]
         best = [file for file, fit in zip(candidates, fits, strict=True) if fit == max(fits)]
         if not best:

@@ -3,14 +3,17 @@
 import re
 from collections import Counter
 from importlib import import_module
+from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from jaxseg.data.case import Case, Record
+from jaxseg.data.label_values import COLOUR, value_name
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.scans import stem, suffix
+from jaxseg.data.structures import BACKGROUND
 from jaxseg.data.write import output_name, write_mask, write_pixels
 
 MaskFormat = Literal["same", "seg", "rtstruct"]
@@ -28,7 +31,7 @@ def mask_files(record: Record, labels: LabelScheme, format: MaskFormat = "same")
     """
     name = output_name(record)
     if format in _DICOM_WRITERS:
-        return [name.with_name(f"{stem(name)}.dcm")]
+        return [name.with_name(f"{stem(name)}.{format}.dcm")]
     if not labels.layered:
         return [name]
     return [name.with_name(stem(name)) / f"{label}{suffix(name)}" for label in _file_stems(labels)]
@@ -45,6 +48,20 @@ def write_mask_files(folder: Path, classes: np.ndarray, case: Case, labels: Labe
             write_pixels(path, mask[..., None] * np.uint8(255 if suffix(path) == ".png" else 1), case)
     else:
         write_mask(paths[0], classes, case, labels)
+
+
+def label_list(labels: LabelScheme) -> dict[str, Any]:
+    """The names for the values in the masks, in the form of nnU-Net's dataset.json.
+
+    >>> label_list(LabelScheme((0, 4), titles=("background", "liver")))
+    {'labels': {'background': 0, 'liver': 4}}
+    """
+    values = [value if value < COLOUR else value_name(value) for value in labels.values]
+    listed: dict[str, Any] = {BACKGROUND: values[0]}
+    for name, classes in zip(labels.names[1:], labels.membership.T, strict=True):
+        own = list(compress(values, classes))
+        listed[name] = own if own[1:] else own[0]
+    return {"labels": listed}
 
 
 def require_format(record: Record, format: MaskFormat) -> None:

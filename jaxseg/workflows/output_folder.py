@@ -7,7 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from jaxseg.data.annotations.label_lists import OWN_LIST
 from jaxseg.data.case import Record
+from jaxseg.data.mask_files import label_list
 from jaxseg.data.stacks import numbered_runs
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.files import append_csv, read_csv, write_csv, write_json
@@ -34,7 +36,7 @@ class OutputFolder:
         rows = read_csv(self._table) if ours and self._table.exists() else []
         listed, begun = {row["name"] for row in rows}, set()
         if resume and marker.exists():
-            unfinished = json.loads(marker.read_text(encoding="utf-8"))
+            unfinished = _read_json(marker)
             if unfinished["job"] != job:
                 raise JaxsegError(
                     f"{self.path} was begun with another model or other options. Give those, or --overwrite."
@@ -49,6 +51,7 @@ class OutputFolder:
         if (not ours and not overwrite) or guarded & listed:
             raise JaxsegError(f"{self._table} holds results that would be replaced. {_REMEDY}")
         try:
+            self._name_labels({files[name][0].parent for name in names if files[name]}, overwrite)
             if names & listed or not ours:  # so that a row always stands for this job's finished files
                 self._keep_only([row for row in rows if row["name"] not in names])
             write_json(marker, {"job": job, "names": sorted(names | begun)})
@@ -64,6 +67,20 @@ class OutputFolder:
         rows = [{"name": record.name, **row} for row in found]
         append_csv(self._table, rows)
         return rows
+
+    def _name_labels(self, folders: set[Path], overwrite: bool) -> None:
+        """A list beside the masks says what their values mean, so no other model's masks may join them."""
+        labels, format = self._predictor.labels, self._extras.format
+        if not labels or labels.layered or format != "same":
+            return
+        wanted, paths = label_list(labels) if labels.titles else None, [folder / OWN_LIST for folder in sorted(folders)]
+        if not overwrite and (other := [path for path in paths if path.exists() and _read_json(path) != wanted]):
+            raise JaxsegError(f"{other[0]} names the labels of another model. {_REMEDY}")
+        for path in paths:
+            if wanted:
+                write_json(path, wanted)
+            else:
+                path.unlink(missing_ok=True)
 
     def _keep_only(self, rows: Sequence[Row]) -> None:
         if rows:
@@ -107,3 +124,7 @@ class OutputFolder:
             ]
         )
         return files
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))

@@ -24,7 +24,7 @@ def trained(monkeypatch):
 def test_runs_alternate_and_only_finished_ones_are_reused(trained, tmp_path, capsys):
     common = ["--data", "set.csv", "--minutes", "1", "--out", str(tmp_path)]
     dice.main([*common, "--seeds", "1"])
-    (tmp_path / "jaxseg-1min-seed2").mkdir()
+    (tmp_path / "set/jaxseg-1min-seed2").mkdir()
     dice.main([*common, "--torch-python", "sh", "--peer-seeds", "0"])
     assert trained == [("jaxseg", 1), ("jaxseg", 0), ("smp", 0), ("jaxseg", 2)]
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
@@ -34,6 +34,6 @@ def test_runs_alternate_and_only_finished_ones_are_reused(trained, tmp_path, cap
 
 
 def test_a_run_on_other_data_is_not_reused(trained, tmp_path):
-    dice.main(["--data", "one.csv", "--minutes", "1", "--out", str(tmp_path)])
-    with pytest.raises(BenchError, match=r"trained on .*one\.csv"):
-        dice.main(["--data", "other.csv", "--minutes", "1", "--out", str(tmp_path)])
+    dice.main(["--data", "one/set.csv", "--minutes", "1", "--out", str(tmp_path)])
+    with pytest.raises(BenchError, match=r"trained on .*one/set\.csv"):
+        dice.main(["--data", "other/set.csv", "--minutes", "1", "--out", str(tmp_path)])

@@ -1,5 +1,8 @@
 """A radiotherapy set: a tumour inside an organ, and a cord that only some cases have drawn."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import jax
 import numpy as np
 import pydicom
@@ -11,13 +14,14 @@ from jaxseg.data.case import MaskFile, Record
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.read import read_case
 from jaxseg.files import read_csv
+from jaxseg.inference import model_file
 from jaxseg.training.losses import total
 from jaxseg.training.objectives import SegmentationObjective
 from jaxseg.training.steps import Batch
 from tests.data.scan_files import series, volume
 from tests.exporters import standalone
 from tests.exporters.exported import exported
-from tests.tiny import save
+from tests.tiny import save, scan
 
 NAMES = ["cord", "organ", "tumour"]
 
@@ -88,6 +92,20 @@ def test_dicom_results_refer_to_their_series_and_name_their_labels(run, tmp_path
     found = model.labels.coverage(read_case(Record("ct", (folder,), (MaskFile(written),))))
     assert found.annotated.all()
     np.testing.assert_array_equal(found.table[found.rows], model.predict(folder))
+
+
+def test_numbered_masks_are_written_with_a_list_of_their_names(tmp_path):
+    trained = jaxseg.load(Path(__file__).parents[1] / "inference/format_1.safetensors")
+    scans = [save(tmp_path / f"{seed}.png", scan(seed, (2, 4))[0]) for seed in range(2)]
+    for name, titles in {"one": ("liver", "cyst"), "other": ("cyst", "liver")}.items():
+        model_file.write(
+            tmp_path / name, replace(trained, labels=replace(trained.labels, titles=("background", *titles)))
+        )
+    jaxseg.predict(tmp_path / "one", scans[0], out=tmp_path / "out")
+    written = read_case(Record("0", (scans[0],), (MaskFile(tmp_path / "out/0.png"),)))
+    assert written.legend.meanings == {0: {"background"}, 2: {"liver"}, 4: {"cyst"}}
+    with pytest.raises(jaxseg.JaxsegError, match="labels of another model"):
+        jaxseg.predict(tmp_path / "other", scans[1], out=tmp_path / "out")
 
 
 @pytest.mark.parametrize("terms", [("cross_entropy",), ("dice", "image_dice")])

@@ -14,7 +14,7 @@ from jaxseg.data.structures import BACKGROUND, IGNORED, Legend, name_key
 
 OWN_LIST = "label_names.json"  # written beside predicted masks
 # Each list, and how many folders it may lie above a mask's own.
-_REACH = {"label_names.txt": 0, "class_names.txt": 1, "labelmap.txt": 2, "dataset.json": 1, OWN_LIST: 32}
+_REACH = {"label_names.txt": 0, "class_names.txt": 1, "labelmap.txt": 2, "dataset.json": 1, OWN_LIST: 0}
 _COLOUR_LINE = re.compile(r"([^:]+):\s*(?:([0-9]+)\s*,\s*([0-9]+)\s*,\s*([0-9]+))?\s*(:.*)?")
 _VOID = (255, colour_value(224, 224, 192))  # how Pascal VOC and LabelMe mark pixels to ignore
 
