@@ -33,12 +33,12 @@ def stacked(cases: Iterable[Case], most: int) -> Iterator[Case]:
         yield from chain(first, run) if len(first) > most else _joined(first)
 
 
-def scans(items: Iterable[Item], case: Callable[[Item], Case]) -> Iterator[list[Item]]:
+def scans[Item](items: Iterable[Item], case: Callable[[Item], Case]) -> Iterator[list[Item]]:
     """Group what belongs to one scan: a stack's slices, or else a case alone."""
     return (list(group) for _, group in groupby(items, lambda item: case(item).stack or case(item)))
 
 
-def numbered_runs(items: Iterable[Item], record: Callable[[Item], Record]) -> Iterator[Iterator[Item]]:
+def numbered_runs[Item](items: Iterable[Item], record: Callable[[Item], Record]) -> Iterator[Iterator[Item]]:
     """Runs of one patient's files in one folder, whose names count up by one."""
     last, runs = None, 0
 

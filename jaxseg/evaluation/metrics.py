@@ -27,7 +27,7 @@ def confusion(predicted: ArrayLike, truth: ArrayLike, classes: int) -> jax.Array
     return jnp.bincount(pairs.ravel(), length=classes**2).reshape(classes, classes)
 
 
-def dice(counts: Counts) -> Counts:
+def dice[Counts: (jax.Array, np.ndarray)](counts: Counts) -> Counts:
     """2 TP / (2 TP + FP + FN) per class, (..., classes). Undefined where both masks are empty.
 
     >>> dice(np.array([[5, 1, 0], [1, 1, 0], [0, 0, 0]]))[1:].tolist()
@@ -37,7 +37,7 @@ def dice(counts: Counts) -> Counts:
     return _ratio(2 * hits, true + predicted)
 
 
-def iou(counts: Counts) -> Counts:
+def iou[Counts: (jax.Array, np.ndarray)](counts: Counts) -> Counts:
     """TP / (TP + FP + FN) per class, (..., classes). Undefined where both masks are empty.
 
     >>> iou(np.array([[3, 1], [0, 1]])).tolist()
@@ -47,7 +47,7 @@ def iou(counts: Counts) -> Counts:
     return _ratio(hits, true + predicted - hits)
 
 
-def sensitivity(counts: Counts) -> Counts:
+def sensitivity[Counts: (jax.Array, np.ndarray)](counts: Counts) -> Counts:
     """TP / (TP + FN), or recall, per class, (..., classes). Undefined where the truth is empty.
 
     >>> sensitivity(np.array([[3, 1], [0, 0]])).tolist()
@@ -57,7 +57,7 @@ def sensitivity(counts: Counts) -> Counts:
     return _ratio(hits, true)
 
 
-def precision(counts: Counts) -> Counts:
+def precision[Counts: (jax.Array, np.ndarray)](counts: Counts) -> Counts:
     """TP / (TP + FP) per class, (..., classes). A miss scores 0, so that it cannot drop out of a mean.
 
     >>> precision(np.array([[3, 0], [1, 0]])).tolist()
@@ -67,7 +67,7 @@ def precision(counts: Counts) -> Counts:
     return _ratio(hits, counts.__array_namespace__().where(predicted > 0, predicted, true))
 
 
-def ccr(counts: Counts) -> Counts:
+def ccr[Counts: (jax.Array, np.ndarray)](counts: Counts) -> Counts:
     """The correct classification ratio: the share of pixels given the right class, (...).
 
     >>> float(ccr(np.array([[6, 1], [1, 0]])))
@@ -77,7 +77,7 @@ def ccr(counts: Counts) -> Counts:
     return _ratio(hits.sum(-1), true.sum(-1))
 
 
-def background_ccr(counts: Counts) -> Counts:
+def background_ccr[Counts: (jax.Array, np.ndarray)](counts: Counts) -> Counts:
     """The CCR that an all-background prediction would get, (...).
 
     >>> float(background_ccr(np.array([[6, 1], [1, 0]])))
@@ -105,13 +105,13 @@ def soft_dice(
     return (2 * (weight * p * t).sum(axes) + smooth) / ((weight * (p + t)).sum(axes) + smooth)
 
 
-def margins(counts: Counts) -> tuple[Counts, Counts, Counts]:
+def margins[Counts: (jax.Array, np.ndarray)](counts: Counts) -> tuple[Counts, Counts, Counts]:
     """The correct, true and predicted pixels of each class, as floats (..., classes)."""
     counts = counts.astype(float)
     return counts.diagonal(axis1=-2, axis2=-1), counts.sum(-1), counts.sum(-2)
 
 
-def _ratio(part: Counts, whole: Counts) -> Counts:
+def _ratio[Counts: (jax.Array, np.ndarray)](part: Counts, whole: Counts) -> Counts:
     xp = whole.__array_namespace__()
     # The inner where keeps 0/0 out of gradients and NumPy's warnings.
     return xp.where(whole > 0, part / xp.where(whole > 0, whole, 1.0), xp.nan)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scorer(ABC, Generic[Scored]):
+class Scorer[Scored: Predictor](ABC):
     predictor: Scored
     tolerance: float  # of surface Dice
 

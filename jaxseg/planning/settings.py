@@ -97,7 +97,7 @@ def _input_3d(config: Config, dataset: Dataset, found: Fingerprint, fields: Fiel
     return {"size": math.ceil(size - 1e-6), "crop": crop, "width": width, "batch_size": batch_size, "frozen": 0}
 
 
-def _affordable(from_minutes: dict[int, Choice], minutes: float) -> Choice:
+def _affordable[Choice](from_minutes: dict[int, Choice], minutes: float) -> Choice:
     return from_minutes[max(least for least in from_minutes if least <= minutes)]
 
 

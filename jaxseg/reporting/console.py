@@ -46,7 +46,7 @@ def progress(title: str, total: int | None, done: int = 0) -> Iterator[Any]:
         yield lambda total=None: bar.update(task, advance=1, total=total)
 
 
-def tracked(title: str, items: Iterable[Item], total: int) -> Iterator[Item]:
+def tracked[Item](title: str, items: Iterable[Item], total: int) -> Iterator[Item]:
     with progress(title, total) as advance:
         for item in items:
             yield item

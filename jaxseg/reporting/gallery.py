@@ -2,14 +2,14 @@
 
 from bisect import bisect
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 Example = TypeVar("Example")
 
 
-class Gallery(Generic[Example]):
+class Gallery[Example]:
     """At most `size` (two or more) examples: the lowest score, the highest, and a spread between them.
 
     >>> gallery = Gallery(3)

@@ -8,7 +8,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 
-def ahead(items: Iterator[Item], count: int) -> Iterator[Item]:
+def ahead[Item](items: Iterator[Item], count: int) -> Iterator[Item]:
     """The same items in the same order, made on another thread up to `count` before they are needed.
 
     >>> list(ahead(iter("abc"), 2))
