@@ -6,15 +6,12 @@ Training, scoring and prediction all decide from names and pixels alone, so they
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby, islice, pairwise
-from typing import TypeVar
 
 import numpy as np
 
 from jaxseg.data.case import Case, Record, Stack
 from jaxseg.data.groups import signature
 from jaxseg.data.scans import natural_key
-
-Item = TypeVar("Item")
 
 _LEAST_DEPTH = 3
 _GLANCE = 64  # about how many pixels of each side are looked at

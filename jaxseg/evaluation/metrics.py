@@ -4,14 +4,10 @@ The ratios take confusion counts (..., classes, classes), indexed [truth, predic
 library they were given: JAX while training, NumPy for cases of ever-changing shape. Undefined means NaN.
 """
 
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-
-Counts = TypeVar("Counts", jax.Array, np.ndarray)
 
 
 def confusion(predicted: ArrayLike, truth: ArrayLike, classes: int) -> jax.Array:

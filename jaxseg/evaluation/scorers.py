@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from jaxseg.inference.predictor import Predictor, Row
 from jaxseg.inference.reconstruction import ReconstructionPredictor
 from jaxseg.inference.segmentation import Prediction, SegmentationPredictor
 from jaxseg.reporting.page import Section
-
-Scored = TypeVar("Scored", bound=Predictor)
 
 
 class Scores(NamedTuple):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from statistics import geometric_mean, median
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -23,7 +23,6 @@ from jaxseg.planning.recipes import earlier_run, preset_for
 
 WINDOW = 256  # the network's input, where a whole scan would be too large for one
 
-Choice = TypeVar("Choice")
 
 # From this many minutes of a laptop on: the crop, and in 3D also the network's width and the batch.
 _CROPS = {0: 96, 15: 128, 120: 192}

@@ -1,15 +1,12 @@
 """The input scaling that belongs to a set of weights."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxseg.errors import JaxsegError
-
-Images = TypeVar("Images", np.ndarray, jax.Array)
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class Normalisation:
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
-    def __call__(self, images: Images) -> Images:
+    def __call__[Images: (np.ndarray, jax.Array)](self, images: Images) -> Images:
         if not jnp.issubdtype(images.dtype, jnp.floating):
             raise JaxsegError(f"Images must be floats in [0, 1], not {images.dtype}. Scale them first.")
         mean, std = (np.array(values, images.dtype, ndmin=images.ndim) for values in (self.mean, self.std))

@@ -5,15 +5,13 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from jaxseg.data.listing import some
 from jaxseg.reporting.page import format_cell
-
-Item = TypeVar("Item")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 

@@ -2,11 +2,8 @@
 
 from bisect import bisect
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
-
-Example = TypeVar("Example")
 
 
 class Gallery[Example]:

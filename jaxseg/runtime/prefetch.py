@@ -3,9 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
 def ahead[Item](items: Iterator[Item], count: int) -> Iterator[Item]:
