@@ -12,7 +12,8 @@ _LEAST_WIDTH = 8  # for copies of whole pixels to be vectorised
 def input_gradient(cotangent: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     """Unlike a convolution with the kernel turned round, it copies no kernel and multiplies no inserted zeros."""
     taps = jnp.tensordot(cotangent, _rows(kernel), (-1, 1))
-    return apart(spread(jnp.split(taps, len(geometry.places), axis=-1), geometry))
+    x = spread(jnp.split(taps, len(geometry.places), axis=-1), geometry)
+    return apart(x) if max(geometry.strides) > 1 else x  # fused with its user, the weaving is not vectorised
 
 
 def kernel_gradient(x: Array, cotangent: Array, geometry: WindowGeometry) -> Array:

@@ -52,13 +52,14 @@ def test_paper_a_has_its_published_counts(name, count):
 
 
 def test_any_channels_classes_and_share_of_frozen_stages():
-    model, variables = jaxseg.init_model("unet_resnet18", channels=4, classes=5, frozen=3)
+    spec = model_spec("unet_resnet18", channels=4, classes=5, frozen=3)
+    model, variables = spec.build(), spec.shapes()
     assert jax.eval_shape(model.apply, variables, normal(1, 40, 33, 4)).shape == (1, 40, 33, 5)
     learning, frozen = model.partition(variables)
     assert sorted(learning["params"]["encoder"]) == sorted(learning["batch_stats"]["encoder"]) == ["stage4", "stage5"]
     assert sorted(frozen["params"]["encoder"]) == ["stage1", "stage2", "stage3"]
     with pytest.raises(jaxseg.JaxsegError, match="takes 4 channels, not 3"):
-        model.apply(variables, normal(1, 32, 32, 3))
+        jax.eval_shape(model.apply, variables, normal(1, 32, 32, 3))
 
 
 def test_the_seed_draws_what_flax_would(tiny):

@@ -59,7 +59,7 @@ def test_without_one_the_evidence_decides_and_says_so(side, pixel, taken):
 
 def test_a_training_header_that_lies_is_named_and_overruled():
     images, masks = zip(*map(scan, range(10)), strict=True)
-    plan, dataset = planned(images, masks, [1.0] + [0.3] * 9)
+    plan, dataset = planned(images, masks, [(1, 1)] + [(0.3, 0.3)] * 9)
     grid = plan.preprocessing.grid
     assert len({grid.resized(one, grid.scales(one)[0]) for one in dataset.geometries.values()}) == 1
     assert "The spacing of 1 scan" in plan.notes[0]

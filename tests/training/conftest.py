@@ -25,7 +25,7 @@ def trainer(tiny, tmp_path):
         spec = model_spec("unet_tiny", size=16, frozen=frozen)
         task = SegmentationPredictor(spec, random_like(spec.shapes()), preprocessing, dataset.labels)
         samplers = (
-            Sampler(store, preprocessing.grid, Sampling(4, 0, epoch_steps), np.zeros(len(store.index)))
+            Sampler(store, preprocessing.grid, Sampling(4, 0, epoch_steps), np.zeros((len(store.index), 0)))
             for store in (train, val)
         )
         return Trainer(

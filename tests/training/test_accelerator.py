@@ -74,7 +74,9 @@ def test_the_step_lowers_for_cuda_with_native_bfloat16_convolutions(forced, name
     task = SegmentationPredictor(spec, spec.shapes(), Preprocessing(Grid.fixed(32)))
     learning, frozen = task.model.partition(task.variables)
     state = State(learning, jax.eval_shape(optimiser.init, learning["params"]), np.int32(0), np.zeros(2, np.uint32))
-    batch = Batch(normal(2, 32, 32, spec.channels), np.zeros((2, 32, 32), np.uint8), np.zeros(2), None, np.arange(2))
+    batch = Batch(
+        normal(2, 32, 32, spec.channels), np.zeros((2, 32, 32), np.uint8), np.zeros((2, 0)), None, np.arange(2)
+    )
     step = jax.jit(
         partial(
             train_step, task.model, SegmentationObjective(task.labels).measure, optimiser, Augmentation(), SplitLayers()

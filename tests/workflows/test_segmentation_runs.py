@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import nibabel
 import numpy as np
@@ -12,6 +13,7 @@ import jaxseg
 from jaxseg import JaxsegError
 from jaxseg.data.write import write_mask
 from jaxseg.files import read_csv
+from jaxseg.models.catalogue import preset
 from jaxseg.run_folder import locked
 from jaxseg.training.trainer import DivergedError
 from tests.tiny import QUICK, patients, save, scan
@@ -107,7 +109,7 @@ def test_an_interrupted_prediction_keeps_its_rows_and_resumes(run, data, tmp_pat
         if len(written) == 8:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("jaxseg.inference.segmentation.write_mask", interrupting)
+    monkeypatch.setattr("jaxseg.data.mask_files.write_mask", interrupting)
     with pytest.raises(KeyboardInterrupt, match="--resume"):
         jaxseg.predict(run, data, out=tmp_path / "broken")
     assert len(read_csv(tmp_path / "broken/measurements.csv")) == 7 * len(VALUES)
@@ -117,8 +119,10 @@ def test_an_interrupted_prediction_keeps_its_rows_and_resumes(run, data, tmp_pat
     assert sorted(contents(tmp_path / "broken").values()) == sorted(contents(tmp_path / "whole").values())
 
 
-def test_a_model_with_a_fixed_input_says_when_a_scan_is_far_from_its_scale(data, tmp_path, capsys):
-    paper = jaxseg.train(model="unet_1x4", data=data, out=tmp_path / "run", **QUICK | {"epochs": 1})
+def test_a_model_with_a_fixed_input_says_when_a_scan_is_far_from_its_scale(tiny, data, tmp_path, capsys, monkeypatch):
+    fixed = {"unet_tiny": replace(preset("unet_tiny"), fixed_input=True)}
+    monkeypatch.setattr("jaxseg.models.catalogue.catalogue", lambda: fixed)
+    paper = jaxseg.train(model="unet_tiny", data=data, out=tmp_path / "run", **QUICK | {"epochs": 1})
     jaxseg.predict(paper, data / "p0", out=tmp_path / "usual")
     assert "far from" not in capsys.readouterr().err
     jaxseg.predict(paper, save(tmp_path / "tiled.png", np.tile(scan(0)[0], (3, 3))), out=tmp_path / "tiled")
