@@ -11,7 +11,7 @@ from jaxseg.data.labels import LabelScheme
 
 def measure(classes: np.ndarray, case: Case, labels: LabelScheme) -> list[dict[str, Any]]:
     """A row for each label: its pixels, and its area or volume where the spacing is known."""
-    by_class = sum(np.bincount(plane[plane > 0], minlength=labels.count) for plane in classes)
+    by_class = np.sum([np.bincount(plane[plane > 0], minlength=labels.count) for plane in classes], axis=0)
     spacing, is_volume = case.geometry.spacing, case.geometry.is_volume
     pixel = prod(spacing[1:]) if spacing and not is_volume else None
     voxel = _voxel_volume(case) if spacing and is_volume else None

@@ -44,7 +44,8 @@ def _two_largest(features: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, 
     from scipy.sparse.linalg import LinearOperator, svds
 
     if min(features.shape) == 2:  # too few for svds
-        return np.linalg.svd(features - centre, full_matrices=False)[:2]
+        left, values, _ = np.linalg.svd(features - centre, full_matrices=False)
+        return left, values
 
     def times(direction: np.ndarray) -> np.ndarray:
         return np.concatenate([(block - centre) @ direction for block in _blocks(features)])

@@ -47,7 +47,7 @@ class Forward:
     def __call__(self, images: np.ndarray) -> np.ndarray:
         count, shape = len(images), self._chunk_shape(*images.shape)
         whole = -(-count // shape[0])
-        chunks = (np.resize if count % shape[0] else np.reshape)(images, (whole, *shape))
+        chunks = np.resize(images, (whole, *shape)) if count % shape[0] else images.reshape(whole, *shape)
         if shape not in self._programs:
             self._programs[shape] = self._function.lower(self._variables, chunks[0]).compile()
         with ThreadPoolExecutor(self._threads) as pool:

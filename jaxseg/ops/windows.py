@@ -1,7 +1,7 @@
 """Where a sliding window lies on an image, and the shifted copies of the image that it sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from operator import mul
 
@@ -69,8 +69,9 @@ class WindowGeometry:
 
     def along(self, axes: slice) -> "WindowGeometry":
         """The same window on only some of the axes."""
-        image, window, stride, edges = (each[axes] for each in (self.image, self.window, self.strides, self.edges))
-        return replace(self, image=tuple(image), window=tuple(window), stride=stride, padding=tuple(edges))
+        return WindowGeometry(
+            self.image[axes], self.window[axes], self.strides[axes], tuple(self.edges[axes]), self.groups
+        )
 
 
 def windows(x: Array, geometry: WindowGeometry, fill: float = 0, axis: int = 1) -> list[Array]:

@@ -29,7 +29,7 @@ def _flops() -> float:
     parallel = DataParallel(jax.local_devices())
     side = 512 if accelerator.present() else 48
     images = np.ones((4 * len(parallel.devices), side, side, _CHANNELS), jax.numpy.dtype(accelerator.precision()))
-    kernel = np.full((3, 3, _CHANNELS, _CHANNELS), 1e-3, images.dtype)
+    kernel = jax.numpy.full((3, 3, _CHANNELS, _CHANNELS), 1e-3, images.dtype)
 
     def layers(x: jax.Array) -> jax.Array:
         for _ in range(_LAYERS):

@@ -59,7 +59,8 @@ def make_plan(config: Config, dataset: Dataset, preprocessing: Preprocessing | N
         raise JaxsegError(f"{count} processes cannot share batches of {config.batch_size}. Give another --batch-size.")
     preprocessing = preprocessing or _preprocessing(config, dataset, found, fields, training)
     grid = preprocessing.grid
-    spec, crop = _spec(config, dataset, preprocessing, found), (1, config.crop, config.crop) if config.crop else ()
+    spec = _spec(config, dataset, preprocessing, found)
+    crop: tuple[int, ...] = (1, config.crop, config.crop) if config.crop else ()
     if grid.axes == 3 and config.crop and config.width:
         levels = Levels.of(grid, training, config.crop)
         spec, crop = levels.shape(spec, config.width), levels.patch

@@ -47,8 +47,9 @@ class Levels:
         edges = np.linspace(voxel.min(), (shape * voxel).max(), 1000)
         patches = np.minimum(edges[:, None] / voxel, shape)
         patch = patches[min(np.searchsorted(patches.prod(1), crop**3), len(patches) - 1)]
-        kernels, strides, step = [], [], np.ones(3, int)
-        stride = step
+        kernels: list[list[int]] = []
+        strides: list[list[int]] = []
+        stride = step = np.ones(3, int)
         while len(strides) < len(_WIDTHS) and (not strides or stride.max() > 1):
             step = step * stride
             fine = voxel * step < _COARSER * (voxel * step).min()

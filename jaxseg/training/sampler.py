@@ -96,10 +96,10 @@ class Sampler:
     def _anchored(self, case: int, z: int) -> dict[int, list[int]]:
         """For each class, the slices that show it, among those of a window that starts at `z`."""
         if (case, z) not in self._depths:
-            self._depths[case, z] = found = defaultdict(list)
+            found = self._depths.setdefault((case, z), {})
             for depth, one in enumerate(self.store.index[case][max(z, 0) : z + self._grid.patch[0]], max(z, 0)):
                 for index in one.anchors:
-                    found[index].append(depth)
+                    found.setdefault(index, []).append(depth)
         return self._depths[case, z]
 
     def _placed(self, windows: Places, rng: np.random.Generator) -> Places:
@@ -139,8 +139,8 @@ def chances(present: list[tuple[int, ...]], foreground: float) -> np.ndarray:
     empty = weights == 0
     if empty.all():
         return empty / empty.sum()
-    share = max(foreground, 1 - empty.mean())
-    return np.where(empty, (1 - share) / max(empty.sum(), 1), share * weights / weights.sum())
+    share = max(foreground, 1 - float(empty.mean()))
+    return np.where(empty, (1 - share) / max(int(empty.sum()), 1), share * weights / weights.sum())
 
 
 def draw(likelihoods: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -42,7 +42,7 @@ def read(path: Path, image: Path | str, grid: Lattice) -> Structures:
         rows, columns = np.flatnonzero(inside.any(axis=1)), np.flatnonzero(inside.any(axis=0))
         box = inside[None, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
         own = frame_grid(header, frame) or _referenced_grid(header, frame, grid)
-        located = own and locate(box, part(own, (columns[0], rows[0], 0), box.shape[::-1]), target)
+        located = own and locate(box, part(own, (int(columns[0]), int(rows[0]), 0), box.shape[::-1]), target)
         if not located:
             raise JaxsegError(
                 f"{path} has a frame of {describe(own) if own else 'unknown position'}, but {image} is "

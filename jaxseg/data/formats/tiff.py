@@ -90,7 +90,7 @@ def is_stack(path: Path) -> bool:
 
 def _parts(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
     """The stack, or its pages if they were appended one by one. Thumbnails are left out."""
-    parts = [series for series in file.series if not series.keyframe.is_reduced] or file.series
+    parts = [series for series in file.series if not series.keyframe.is_reduced] or list(file.series)
     if len({series.shape for series in parts}) > 1:
         raise ValueError("its pages differ in size")
     return parts
