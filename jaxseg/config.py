@@ -95,6 +95,8 @@ class Config(SplitOptions, _Essentials):
     """Adam's step size."""
     encoder_rate: float | None = None
     """The share of the learning rate that the encoder's kernels get."""
+    muon: bool | None = None
+    """Update the hidden kernels by Muon, and only the rest by Adam."""
     beta1: float = 0.9
     """Adam's decay of the gradient's mean."""
     beta2: float | None = None

@@ -13,6 +13,8 @@ from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.tiling import Bands
 from jaxseg.runtime.prefetch import ahead
 
+_MOST_WAITING = 8  # batches' worth of windows, most of them empty, so that few cases are held
+
 Scaled = tuple[Case, Scale | None]  # None for the grid's likeliest scale
 
 
@@ -40,8 +42,30 @@ def window_outputs(
 def outputs_for(
     windows: Iterator[np.ndarray], forward: Callable[[np.ndarray], ArrayLike], batch_size: int
 ) -> Iterator[np.ndarray]:
-    batches = map(np.stack, iter(lambda: list(islice(windows, batch_size)), []))
-    return (output for batch in ahead(batches, 1) for output in np.asarray(forward(batch)))
+    """In order. Much of a scan is often empty, and the output for an empty window is computed only once."""
+    for_empty = np.empty(0)
+    for images, empty in ahead(_batches(windows, batch_size), 1):
+        outputs = iter(np.asarray(forward(np.stack(images))) if images else ())
+        for is_empty in empty:
+            if is_empty and not for_empty.size:
+                for_empty = next(outputs).copy()
+            yield for_empty if is_empty else next(outputs)
+
+
+def _batches(windows: Iterator[np.ndarray], size: int) -> Iterator[tuple[list[np.ndarray], list[bool]]]:
+    """The windows to compute, and whether each one that they stand for is empty."""
+    images: list[np.ndarray] = []
+    empty: list[bool] = []
+    met_empty = False
+    for window in windows:
+        empty.append(not window.any())
+        if not (empty[-1] and met_empty):
+            images.append(window)
+        met_empty |= empty[-1]
+        if len(images) == size or len(empty) == _MOST_WAITING * size:
+            yield images, empty
+            images, empty = [], []
+    yield images, empty
 
 
 def assemble(found: Bands, case: Case, *reductions: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:

@@ -132,7 +132,7 @@ def _training(
         Adam(**given("learning_rate", "beta1", "beta2", "epsilon")),
         augmentation=augmentation,
         cache_bytes=None if config.cache_gb is None else config.cache_gb * 1e9,
-        **given("encoder_rate", "loss"),
+        **given("muon", "encoder_rate", "loss"),
     )
 
 

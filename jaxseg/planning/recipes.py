@@ -36,7 +36,7 @@ RECIPES: dict[Recipe, dict[str, Any]] = {
         "tune": ("flips", "threshold", "largest"),
     },
 }
-_IN_3D = {"learning_rate": 1e-2, "weights": "none"}
+_IN_3D = {"learning_rate": 1e-2, "muon": True, "weights": "none"}
 _CHOSEN_FOR_SLICES = (
     "encoder",
     "decoder",
@@ -50,7 +50,7 @@ _CHOSEN_FOR_SLICES = (
 )
 _FOR_SEGMENTATION = ("patches", "folds", "loss", "foreground", "crop", "tune")
 # What each part that the user brings makes meaningless. An optimiser brings its own schedule, unless one is asked for.
-_REPLACED = {"loss": ("loss",), "optimizer": ("learning_rate", "beta2"), "model": ("encoder", "decoder")}
+_REPLACED = {"loss": ("loss",), "optimizer": ("learning_rate", "beta2", "muon"), "model": ("encoder", "decoder")}
 
 
 def preset_for(config: Config) -> Preset:

@@ -21,7 +21,8 @@ _LEAST_SLICES, _THICK, _MANY_SLICES = 24, 3.0, 64
 _COARSER = 2.0  # an axis waits, with a kernel and a stride of 1, while its voxels are this much longer than another's
 _LEAST_SIDE = 4  # of the patch at the deepest level
 _WIDTHS = (1, 2, 4, 6, 8, 10)  # of each level, as multiples of the first
-_WINDOW_VOXELS, _WINDOW_OUTPUTS, _WINDOW_SIDE = 2**20, 2**24, 192
+_EDGE = 16  # voxels near a window's ends see too little, so a thin window is worth less than its size
+_WINDOW_VOXELS, _WINDOW_OUTPUTS, _WINDOW_SIDE = 2**18, 2**24, 96
 
 
 def suit_3d(geometries: Sequence[Geometry]) -> bool:
@@ -79,10 +80,9 @@ def with_window(grid: Grid, geometries: Sequence[Geometry], levels: Levels, outp
     most = max(min(_WINDOW_VOXELS, _WINDOW_OUTPUTS // outputs), math.prod(levels.patch))
     work = [
         {
-            side: side * fmean(window_count(length, side) for length in lengths)
-            for side in range(least, _WINDOW_SIDE + 1, step)
+            side: (side + _EDGE) * fmean(window_count(length, side) for length in lengths)
+            for side in range(least, max(least, _WINDOW_SIDE) + 1, step)
         }
-        or {least: 1.0}
         for lengths, least, step in zip(shapes.T.tolist(), levels.patch, steps, strict=True)
     ]
     fitting = (window for window in product(*work) if math.prod(window) <= most)

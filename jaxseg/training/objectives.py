@@ -55,6 +55,7 @@ class Objective(ABC):
 class SegmentationObjective(Objective):
     labels: LabelScheme
     terms: tuple[str, ...] = ("cross_entropy",)
+    pooled: bool = False  # whether Dice is taken over all samples together, since that of a patch is mostly noise
 
     best_by = "dice"
 
@@ -76,7 +77,8 @@ class SegmentationObjective(Objective):
 
     def metrics(self, measures: Measures) -> dict[str, float | None]:
         counts = measures["confusion"]
-        dice = metrics.dice(counts)[..., 1:].reshape(len(counts), -1)
+        samples = counts.sum(0, np.int64, keepdims=True) if self.pooled else counts
+        dice = metrics.dice(samples)[..., 1:].reshape(len(samples), -1)
         return {"accuracy": mean(metrics.ccr(counts.sum(1))), "dice": mean(map(mean, dice))}
 
     def false_alarms(self, measures: Measures) -> np.ndarray:
@@ -120,9 +122,11 @@ class ReconstructionObjective(Objective):
         return _by_sample(self.own_loss or mean_squared_error, logits, resize(batch.images, logits.shape[1]))
 
 
-def objective_for(predictor: Predictor, terms: tuple[str, ...], own_loss: Loss | None = None) -> Objective:
+def objective_for(
+    predictor: Predictor, terms: tuple[str, ...], own_loss: Loss | None = None, pooled: bool = False
+) -> Objective:
     if predictor.labels:
-        return SegmentationObjective(predictor.labels, terms, own_loss=own_loss)
+        return SegmentationObjective(predictor.labels, terms, pooled, own_loss=own_loss)
     if predictor.class_names:
         return ClassificationObjective(predictor.class_names, own_loss=own_loss)
     return ReconstructionObjective(own_loss=own_loss)

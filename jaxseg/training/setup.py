@@ -14,6 +14,7 @@ from jaxseg.data.arrays import Arrays
 from jaxseg.inference.predictor import Predictor
 from jaxseg.models import Model, Variables
 from jaxseg.training.augment import Augmentation
+from jaxseg.training.muon import muon
 from jaxseg.training.objectives import Loss, objective_for
 from jaxseg.training.sampler import Sampler, Sampling
 from jaxseg.training.schedule import Length
@@ -36,6 +37,7 @@ class TrainingPlan:
     sampling: Sampling
     length: Length
     adam: Adam
+    muon: bool = False
     encoder_rate: float | None = None  # the share of each update that the encoder's kernels get
     loss: tuple[str, ...] = ("cross_entropy",)
     augmentation: Augmentation | None = None
@@ -63,13 +65,13 @@ def make_trainer(
     return kind(
         predictor.model,
         predictor.variables,
-        objective_for(predictor, plan.loss, own.loss),
+        objective_for(predictor, plan.loss, own.loss, pooled=bool(plan.sampling.centred)),
         optimiser(plan, predictor.model, own.optimizer),
         *samplers,
         augment=plan.augmentation,
         cache_bytes=plan.cache_bytes,
         # An optimiser that sees only some of a layer's weights would get their norm wrong.
-        split_layers=own.optimizer is None and own.model is None,
+        split_layers=own.optimizer is None and own.model is None and not plan.muon,
     )
 
 
@@ -81,6 +83,7 @@ def optimiser(
 
     adam = plan.adam
     base = _with_plain_state(own) if own else optax.adam(adam.learning_rate, adam.beta1, adam.beta2, adam.epsilon)
+    base = muon(base, adam.learning_rate, adam.beta1) if plan.muon else base
     if plan.encoder_rate is None:
         return base
     return optax.chain(base, optax.masked(optax.scale(plan.encoder_rate), encoder_kernels))

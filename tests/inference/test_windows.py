@@ -9,7 +9,7 @@ from jaxseg.data.case import Case
 from jaxseg.data.grid import Grid
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.inference.postprocessing import PostProcessing
-from jaxseg.inference.windows import to_grid
+from jaxseg.inference.windows import outputs_for, to_grid
 from tests.data.scan_files import disc, noise
 from tests.stand_in import stand_in
 
@@ -50,6 +50,14 @@ def test_a_binary_model_is_cut_at_a_half_on_the_inputs_own_grid():
     (prediction,) = stand_in(lambda x: x, Preprocessing(Grid.fixed(64))).predictions([Case.from_array(255 * truth)])
     assert (prediction.classes[0] != truth).sum() < 10
     assert prediction.probabilities is None
+
+
+def test_empty_windows_are_computed_once():
+    windows, seen = np.random.default_rng(0).random((200, 2, 2, 1)), []
+    windows[np.random.default_rng(1).random(200) < 0.9] = 0
+    found = list(outputs_for(iter(windows), lambda batch: seen.extend(batch) or batch + 1, 2))
+    np.testing.assert_array_equal(found, windows + 1)
+    assert len(seen) == windows.any((1, 2, 3)).sum() + 1
 
 
 def test_the_edges_of_windows_leave_no_seams():

@@ -6,8 +6,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from jaxseg import Config
 from jaxseg.data.case import Case
+from jaxseg.planning.plan import make_plan
+from jaxseg.planning.recipes import resolve
 from jaxseg.reporting.console import Remarks
+from jaxseg.workflows.prepare import read_data
+from tests.data.scan_files import volume
 from tests.planning.planned import planned
 from tests.stand_in import stand_in
 
@@ -57,9 +62,12 @@ def test_without_one_the_evidence_decides_and_says_so(side, pixel, taken):
     assert not replace(model, scale="field" if taken == "crop" else "pixel").predict(image).any()
 
 
-def test_a_training_header_that_lies_is_named_and_overruled():
-    images, masks = zip(*map(scan, range(10)), strict=True)
-    plan, dataset = planned(images, masks, [(1, 1)] + [(0.3, 0.3)] * 9)
+def test_a_training_header_that_lies_is_named_and_overruled(tmp_path):
+    for seed in range(10):
+        for name, array in zip((f"{seed}.nii", f"{seed}_mask.nii"), scan(seed), strict=True):
+            volume(tmp_path / name, array[None], spacing=(0.3, 0.3, 1) if seed else (1, 1, 1))
+    config = resolve(Config(data=tmp_path, weights="none", steps=100))
+    plan = make_plan(config, dataset := read_data(config))
     grid = plan.preprocessing.grid
     assert len({grid.resized(one, grid.scales(one)[0]) for one in dataset.geometries.values()}) == 1
     assert "The spacing of 1 scan" in plan.notes[0]
