@@ -21,7 +21,7 @@ from jaxseg.config import SAVED_AS, read_toml
 from jaxseg.files import read_csv
 from jaxseg.pretrained import SOURCES, hub
 
-Result = dict[str, Any]  # seconds, training_seconds, steps, version, and dice by the title of its row
+Result = dict[str, Any]  # seconds, training_seconds, steps, version, and two Dice scores by the title of its row
 WEIGHTS = SOURCES["resnet18"]
 
 
@@ -43,10 +43,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
-def mean_dice(folder: Path, prefix: str = "") -> float:
-    """Over the volumes or, for pictures, the patients. Each one's is the mean over its labels."""
-    volumes, patients = (folder / f"{prefix}{name}.csv" for name in ("volumes", "patients"))
-    return mean(float(row["dice"]) for row in read_csv(volumes if volumes.exists() else patients) if row["dice"])
+def dice_of(summary: dict[str, Any]) -> list[float]:
+    return [summary["scan_dice"], summary["patient_dice"]]
 
 
 def run_jaxseg(data: Path, minutes: float, seed: int, run: Path) -> Result:
@@ -60,7 +58,7 @@ def run_jaxseg(data: Path, minutes: float, seed: int, run: Path) -> Result:
         "training_seconds": metrics["training_seconds"],
         "steps": read_toml(run / SAVED_AS)["steps"],
         "version": f"{jaxseg.__version__} on JAX {version('jax')}",
-        "dice": {"jaxseg": mean_dice(run / "scores", "test_")},
+        "dice": {"jaxseg": dice_of(metrics["test"])},
     }
 
 
@@ -74,8 +72,7 @@ def run_peer(python: str, data: Path, minutes: float, seed: int, run: Path) -> R
     seconds = wall_seconds([python, "-m", f"bench.workers.{name}_recipe", *arguments, minutes, seed, run], ENVIRONMENT)
     dice = {}
     for title, masks in {name: "plain", f"{name}, largest component": "largest"}.items():
-        jaxseg.score(run / masks, manifest, split="test", out=run / f"{masks}-scores")
-        dice[title] = mean_dice(run / f"{masks}-scores")
+        dice[title] = dice_of(jaxseg.score(run / masks, manifest, split="test"))
     return json.loads((run / "run.json").read_text()) | {"seconds": seconds, "dice": dice}
 
 
@@ -102,10 +99,17 @@ def table(results: Sequence[Result]) -> str:
     """The mean and range over seeds."""
     rows = defaultdict(list)
     for result in results:
-        for title, dice in result["dice"].items():
-            rows[title].append(result | {"dice": dice})
-    columns = {"dice": ".3f", "steps": ".0f", "training_seconds": ".0f", "overhead_seconds": ".0f", "seconds": ".0f"}
-    lines = [["", "seeds", "Dice", "steps", "training, s", "overhead, s", "start to exit, s"]]
+        for title, (by_scan, by_patient) in result["dice"].items():
+            rows[title].append(result | {"scan": by_scan, "patient": by_patient})
+    columns = {
+        "scan": ".3f",
+        "patient": ".3f",
+        "steps": ".0f",
+        "training_seconds": ".0f",
+        "overhead_seconds": ".0f",
+        "seconds": ".0f",
+    }
+    lines = [["", "seeds", "Dice per scan", "per patient", "steps", "training, s", "overhead, s", "start to exit, s"]]
     for title, runs in rows.items():
         cells = [_summary([run[key] for run in runs], spec) for key, spec in columns.items()]
         lines.append([title, " ".join(str(run["seed"]) for run in runs), *cells])

@@ -96,7 +96,7 @@ class Config(SplitOptions, _Essentials):
     encoder_rate: float | None = None
     """The share of the learning rate that the encoder's kernels get."""
     muon: bool | None = None
-    """Update the hidden kernels by Muon, and only the rest by Adam."""
+    """Update hidden kernels by Muon instead of Adam, but for those of an encoder that has an --encoder-rate."""
     beta1: float = 0.9
     """Adam's decay of the gradient's mean."""
     beta2: float | None = None

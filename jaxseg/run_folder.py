@@ -17,6 +17,7 @@ from jaxseg.errors import JaxsegError, refuse
 from jaxseg.files import read_csv, write_csv, write_text
 
 CONFIG, SPLIT, HISTORY, METRICS, CHECKPOINTS = SAVED_AS, "split.csv", "history.csv", "metrics.json", "checkpoints"
+UNLABELLED, LABEL_NEXT = "unlabelled", "label_next.csv"
 _RESULTS = (
     CONFIG,
     SPLIT,
@@ -28,6 +29,7 @@ _RESULTS = (
     "figures",
     "scores",
     "fold1",
+    LABEL_NEXT,
 )
 _MAY_CHANGE = (*LENGTHS, "cache_gb", "data", "tolerance")  # the data are compared by content, not by path
 
@@ -111,6 +113,7 @@ def require_replaceable(run: Run, config: Config) -> None:
 def remove(run: Run) -> None:
     """All that a run wrote, and nothing else in its folder. Its settings go last, so a stop leaves it replaceable."""
     folds = [path for path in run.folder.glob("fold*") if holds_a_run(Run(path))]
+    # Someone may have corrected the masks in UNLABELLED, so they stay.
     for path in (*folds, *(run.folder / name for name in reversed(_RESULTS))):
         if path.is_dir():
             shutil.rmtree(path)

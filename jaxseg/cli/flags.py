@@ -41,6 +41,8 @@ class Predict:
     """Also draw each mask on its image."""
     probabilities: bool = False
     """Also write each class's probability."""
+    objects: bool = False
+    """Also list each connected piece of each label, in objects.csv."""
     overwrite: bool = False
     """Replace earlier results in --out."""
     resume: bool = False

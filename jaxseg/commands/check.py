@@ -15,6 +15,7 @@ from jaxseg.data.labels import Names, label_shares
 from jaxseg.data.layouts import Globs
 from jaxseg.data.layouts.write_manifest import write_manifest
 from jaxseg.data.listing import PARTS, Listing, counted, some
+from jaxseg.data.partition import FEW_PATIENTS
 from jaxseg.data.read import read_case
 from jaxseg.data.survey import Survey, survey, survey_listing
 from jaxseg.errors import JaxsegError
@@ -73,7 +74,7 @@ def check(
     lines: dict[str, list[str]] = {}
     if found.records:
         try:
-            found = with_split(found, seed=split_seed, allow_leaks=allow_leaks)
+            found = with_split(found, seed=split_seed, allow_leaks=allow_leaks, few=FEW_PATIENTS if found.labels else 0)
             split = _split(found) or ["none until the problems are solved"]
         except JaxsegError as error:  # still fit to predict and evaluate, so no problem
             split = [f"none. {error}"] if len(found.records) > 1 else []

@@ -21,6 +21,7 @@ from jaxseg.reporting.console import Remarks, say
 from jaxseg.run_folder import Run, require_unused
 from jaxseg.workflows.leakage import parts_in_run
 from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
+from jaxseg.workflows.unlabelled import left_aside
 
 
 def evaluate(
@@ -55,7 +56,7 @@ def evaluate(
     if predictor.labels and ignore_label is not None:
         predictor = replace(predictor, labels=replace(predictor.labels, ignore=ignore_label))
     # Data that are laid out like the run's are read like the run's.
-    globs = Globs(images, masks, otherwise=Globs(saved.images, saved.masks))
+    globs = Globs(images, masks, Globs(saved.images, saved.masks), left_aside(run))
     listing = list_source(data, masks=predictor.labels is not None, globs=globs)
     listing = in_model_order(listing, predictor.preprocessing.channel_names)
     if not classes and set(saved.classes) <= {record.label for record in listing.records}:

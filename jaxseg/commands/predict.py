@@ -1,24 +1,23 @@
 """A trained model's outputs for files and folders."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from jaxseg.config import Config
-from jaxseg.data.case import Case, Record
 from jaxseg.data.layouts import find_inputs
-from jaxseg.data.mask_files import MaskFormat, require_format
-from jaxseg.data.read import read_case
+from jaxseg.data.mask_files import MaskFormat
 from jaxseg.data.scans import natural_key
 from jaxseg.errors import JaxsegError, refuse, unknown
 from jaxseg.inference import model_file
 from jaxseg.inference.predictor import Extras
 from jaxseg.inference.segmentation import SegmentationPredictor
-from jaxseg.reporting.console import Remarks, say, tracked
+from jaxseg.reporting.console import Remarks, say
 from jaxseg.run_folder import Run
 from jaxseg.workflows.output_folder import OutputFolder
+from jaxseg.workflows.prediction import predict_into
 
 
 def predict(
@@ -29,6 +28,7 @@ def predict(
     format: MaskFormat = "same",
     overlays: bool = False,
     probabilities: bool = False,
+    objects: bool = False,
     overwrite: bool = False,
     resume: bool = False,
     no_clean_up: bool = False,
@@ -46,12 +46,12 @@ def predict(
     if format not in get_args(MaskFormat):
         raise unknown("format", format, get_args(MaskFormat))
     pixel_size = Config(pixel_size=pixel_size).pixel_size
-    remarks, extras = Remarks(), Extras(overlays, probabilities, format)
+    remarks, extras = Remarks(), Extras(overlays, probabilities, format, objects)
     predictor = replace(model_file.load(run, model=model), remark=remarks)
     if isinstance(predictor, SegmentationPredictor):
         predictor = (predictor.without_clean_up() if no_clean_up else predictor).with_scale(scale)
-    elif format != "same":
-        raise JaxsegError(f"--format {format} holds masks, and {predictor.spec.name} makes none. Leave it out.")
+    elif format != "same" or objects:
+        raise JaxsegError(f"--format and --objects are for masks, and {predictor.spec.name} makes none.")
     trained = Run(model_file.locate(run).parent)
     images = trained.config.images if trained.started else None
     listed = find_inputs(paths, predictor.preprocessing.channel_names, images, tell=say)
@@ -61,30 +61,13 @@ def predict(
 
     folder = OutputFolder(Path(out), predictor, extras)
     job = {"model": model_file.identity(run), "options": [*vars(extras).values(), no_clean_up, pixel_size, scale]}
-    problems: list[str] = []
-    accepted: list[Record] = []
-    rows: list[dict[str, Any]] = []
-
-    def cases(due: list[Record]) -> Iterator[Case]:
-        for record in tracked("Predicting", due, len(due)):
-            try:
-                require_format(record, format)
-                case = read_case(record)
-                predictor.preprocessing.check(case)
-            except JaxsegError as error:
-                problems.append(str(error))
-            else:
-                accepted.append(record)
-                yield case
-
-    with folder.writing(records, job, overwrite=overwrite, resume=resume) as due:
-        for index, found in enumerate(predictor.write(cases(due), folder.path, extras)):
-            rows += folder.add(accepted[index], found)
-    if len(due) < len(records):
-        say(f"{len(records) - len(due)} of {len(records)} results were there already.")
-    if accepted:
-        say(f"Wrote {len(accepted)} of {len(due)} results to {out}, listed in {predictor.table}.", *remarks.lines())
-    if removed := sum(row.get("removed_pixels", 0) for row in rows):
+    done = predict_into(folder, records, job, overwrite=overwrite, resume=resume)
+    if done.due < len(records):
+        say(f"{len(records) - done.due} of {len(records)} results were there already.")
+    if done.written:
+        say(f"Wrote {len(done.written)} of {done.due} results to {out}, listed in {predictor.table}.", *remarks.lines())
+    if removed := sum(row.get("removed_pixels", 0) for row in done.rows):
         say(f"Clean-up removed {removed:,} pixels in small or doubtful pieces; {predictor.table} says where.")
-    refuse(problems)
-    return rows
+    say(*done.doubts(folder))
+    refuse(done.problems)
+    return done.rows

@@ -11,12 +11,13 @@ from jaxseg import run_folder
 from jaxseg.config import Config, starting_point
 from jaxseg.data.dataset import Dataset
 from jaxseg.data.listing import PARTS
+from jaxseg.data.partition import linked
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.errors import JaxsegError
 from jaxseg.inference import model_file
 from jaxseg.inference.predictor import Predictor
 from jaxseg.planning.plan import Plan, make_plan
-from jaxseg.planning.recipes import resolve, suited_to
+from jaxseg.planning.recipes import earlier_run, resolve, suited_to
 from jaxseg.reporting.console import say
 from jaxseg.run_folder import CHECKPOINTS, METRICS, Run
 from jaxseg.runtime import accelerator, processes
@@ -29,6 +30,7 @@ from jaxseg.workflows.finish import finish, finish_folds, model_title
 from jaxseg.workflows.own_parts import separate
 from jaxseg.workflows.prepare import read_data, untrained
 
+_MINUTES_FOR_A_FOLD, _LEAST_FOLDS = 5, 3
 _LESS_MEMORY = "Lower --cache-gb if features are cached. Otherwise, start anew with a lower --batch-size or --size."
 
 
@@ -73,8 +75,9 @@ def _lead(config: Config, own: OwnParts, shared: Preprocessing | None = None) ->
         dataset = read_data(config, own, run if resuming else None)
         if model := run.config.model if continuing and not asked.model else suited_to(asked, dataset):
             config = resolve(replace(asked, model=model, out=config.out))
+        folds = _folds(config, dataset, run if continuing else None)
         # Frozen weights are in the model file, so a resumed run needs no other source of them.
-        resumed = model_file.load(run.folder, model=own.model) if resuming and _is_one(config) and settle(run) else None
+        resumed = model_file.load(run.folder, model=own.model) if resuming and not folds and settle(run) else None
         plan = make_plan(config, dataset, resumed.preprocessing if resumed else shared)
         if continuing:
             plan = _with_recorded_steps(plan, run)
@@ -87,14 +90,15 @@ def _lead(config: Config, own: OwnParts, shared: Preprocessing | None = None) ->
                 return run
         sizes = ", ".join(f"{len(dataset.part(part))} {part}" for part in PARTS)
         say(f"{model_title(config)} on {config.data}: {sizes} cases.", *dataset.notes, *plan.notes)
-        predictor = (resumed or untrained(plan, dataset, own)) if _is_one(config) else None
+        predictor = None if folds else resumed or untrained(plan, dataset, own)
         if config.overwrite:  # only now that nothing is left to refuse
             run_folder.remove(run)
-        _train(run, plan, predictor, dataset, own)
+        _train(run, plan, predictor or folds, dataset, own)
     return run
 
 
-def _train(run: Run, plan: Plan, predictor: Predictor | None, dataset: Dataset, own: OwnParts) -> None:
+def _train(run: Run, plan: Plan, what: Predictor | int, dataset: Dataset, own: OwnParts) -> None:
+    """One model from its first weights, or a number of folds."""
     how = f"Continue with: jaxseg train --resume --out {shlex.quote(str(run.folder))}"
     how = "Continue with the same call and resume=True." if plan.config.own else how
 
@@ -104,12 +108,12 @@ def _train(run: Run, plan: Plan, predictor: Predictor | None, dataset: Dataset, 
     try:
         (run.folder / METRICS).unlink(missing_ok=True)
         run_folder.record(run, plan.config, dataset)
-        if predictor:
+        if isinstance(what, Predictor):
             unbroken = not _has_progress(run)
-            best_epoch, seconds = fit(run, plan.training, predictor, dataset, own, record_steps)
+            best_epoch, seconds = fit(run, plan.training, what, dataset, own, record_steps)
             finish(run, plan, dataset, own, best_epoch, seconds if unbroken and plan.config.minutes else None)
         else:
-            finish_folds(run, _train_folds(run, plan, own), dataset, own)
+            finish_folds(run, _train_folds(run, plan, what, own), dataset, own)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(how) from None
     except OSError as error:
@@ -120,15 +124,17 @@ def _train(run: Run, plan: Plan, predictor: Predictor | None, dataset: Dataset, 
         raise
 
 
-def _train_folds(run: Run, plan: Plan, own: OwnParts) -> list[Run]:
+def _train_folds(run: Run, plan: Plan, count: int, own: OwnParts) -> list[Run]:
     """Each fold is a run of its own. The first one's minutes give all the same steps."""
     folds, config, shared = [], plan.config, plan.preprocessing
-    for number in range(1, (config.folds or 0) + 1):
-        say(f"\nFold {number} of {config.folds}")
+    minutes = config.minutes / count if config.minutes and not config.folds else config.minutes
+    for number in range(1, count + 1):
+        say(f"\nFold {number} of {count}")
         out = run.folder / f"fold{number}"
-        folds.append(
-            _lead(replace(config, fold=number, out=out, resume=Run(out).started, overwrite=False), own, shared)
+        one = replace(
+            config, folds=count, fold=number, minutes=minutes, out=out, resume=Run(out).started, overwrite=False
         )
+        folds.append(_lead(one, own, shared))
         shared = model_file.read(folds[0])[0].preprocessing
         config = replace(config, steps=folds[0].config.steps)
         run_folder.record_settings(run, config)
@@ -144,9 +150,16 @@ def _with_recorded_steps(plan: Plan, run: Run) -> Plan:
     return replace(plan, config=replace(config, steps=recorded.steps), training=training)
 
 
-def _is_one(config: Config) -> bool:
-    """Whether it trains one model, and not an ensemble of folds."""
-    return bool(config.fold or not config.folds)
+def _folds(config: Config, dataset: Dataset, continued: Run | None) -> int:
+    """Of an ensemble, or 0 for one model. Where no patient is held out, each is a fold if the minutes allow it."""
+    if config.fold or config.folds:
+        return 0 if config.fold else config.folds or 0
+    if continued and _has_progress(continued):
+        first = Run(continued.folder / "fold1")
+        return first.config.folds or 0 if first.started else 0
+    patients = len(set(linked([record.patient for record in dataset.records], dataset.digests)))
+    unscored = len(dataset.part("train")) == len(dataset.records) and not earlier_run(config)
+    return patients if unscored and _LEAST_FOLDS <= patients <= (config.minutes or 0) / _MINUTES_FOR_A_FOLD else 0
 
 
 def _has_progress(run: Run) -> bool:

@@ -39,6 +39,7 @@ def open_dataset(
     pixel_size: float | None = None,
     allow_leaks: bool = False,
     seed: int = 0,
+    few: int = 0,
 ) -> Dataset:
     """Read and split a folder, a manifest, "tfds:NAME", "brain-tumor-cheng" or "demo".
 
@@ -55,19 +56,19 @@ def open_dataset(
         names=names,
     )
     supplied = any(record.split for record in found.records)
-    found = with_split(found, seed=seed, allow_leaks=allow_leaks)
+    found = with_split(found, seed=seed, allow_leaks=allow_leaks, few=few)
     refuse(found.problems)
     return Dataset(**vars(found), split_supplied=supplied)
 
 
-def with_split(found: Survey, *, seed: int = 0, allow_leaks: bool = False) -> Survey:
-    """The survey with every case in a part, or with its problems. Too few patients are refused."""
+def with_split(found: Survey, *, seed: int = 0, allow_leaks: bool = False, few: int = 0) -> Survey:
+    """The survey with every case in a part, or with its problems. See `partition` for `few`."""
     records = found.records
     leaked = leaks(records, found.digests)
     problems = found.problems + unplaced(records) + ([] if allow_leaks else leaked)
     if problems:  # a split of what is left would only add misleading problems
         return replace(found, problems=problems)
-    records, notes = partition(records, found.digests, seed=seed, allow_leaks=allow_leaks)
+    records, notes = partition(records, found.digests, seed=seed, allow_leaks=allow_leaks, few=few)
     if leaked:
         notes.append("The split leaks, as allowed, so scores are optimistic.")
     found = replace(found, records=records)

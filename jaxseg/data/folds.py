@@ -26,7 +26,8 @@ def fold(dataset: Dataset, number: int, folds: int, seed: int) -> Dataset:
     chosen: dict[str, Any] = {name: [getattr(dataset, name)[index] for index in used] for name in columns}
     found = replace(dataset, **chosen)
     groups = linked([record.patient for record in found.records], found.digests)
-    if len(set(groups)) < (needed := 4 if folds == 2 else folds):
+    few = 0 if dataset.part("val") else len(groups)  # too few to validate on, even before a fold is left out
+    if len(set(groups)) < (needed := 4 if folds == 2 and not few else folds):
         raise JaxsegError(
             f"--folds {folds} needs {needed} patients, and there are {len(set(groups))}. Give fewer folds."
         )
@@ -37,6 +38,7 @@ def fold(dataset: Dataset, number: int, folds: int, seed: int) -> Dataset:
         replace(record, split="test" if group in held_out else "train")
         for record, group in zip(found.records, groups, strict=True)
     ]
-    records, _ = partition(records, found.digests, seed=seed, allow_leaks=False)
-    note = f"The test part is fold {number} of {folds}, drawn by patient. Validation is taken from the other folds."
+    records, _ = partition(records, found.digests, seed=seed, allow_leaks=False, few=few)
+    note = f"The test part is fold {number} of {folds}, drawn by patient."
+    note += "" if few else " Validation is taken from the other folds."
     return replace(found, records=records, notes=[*found.notes, note], split_supplied=True)

@@ -11,14 +11,18 @@ from jaxseg.data.split import draw_split
 from jaxseg.errors import JaxsegError
 
 GROUP_PREFIX = "content group "
+FEW_PATIENTS = 5  # the default model trains on all of so few: each adds much, and one held out would say little
 _ALLOW = "or pass --allow-leaks"
 _MOVE = f"Move them to one part, {_ALLOW}."
 
 
 def partition(
-    records: Sequence[Record], digests: Sequence[str | None], *, seed: int, allow_leaks: bool
+    records: Sequence[Record], digests: Sequence[str | None], *, seed: int, allow_leaks: bool, few: int = 0
 ) -> tuple[list[Record], list[str]]:
-    """Keep the split that the records carry and draw what it lacks. Every record needs its patient."""
+    """Keep the split that the records carry and draw what it lacks. Every record needs its patient.
+
+    Of `few` patients or fewer, none is held out.
+    """
     supplied = {record.split for record in records} - {None}
     if supplied and "train" not in supplied:
         raise JaxsegError(f"The split has only {some(sorted(map(str, supplied)))} cases. Add some to train.")
@@ -30,6 +34,9 @@ def partition(
     free = [index for index, record in enumerate(records) if record.split != "test"]
     groups = linked([records[index].patient for index in free], [digests[index] for index in free])
     unit = "group" if all(map(is_grouped, records)) else "patient"
+    if len(set(groups)) <= few and not (allow_leaks and len(free) > len(held_out)):
+        notes.append(f"With only {counted(len(set(groups)), unit)} to learn from, none is held out for validation.")
+        return [replace(record, split=record.split or "train") for record in records], notes
     if len(set(groups)) <= len(held_out):
         if not allow_leaks or len(free) <= len(held_out):
             raise _too_few([records[index] for index in free], len(set(groups)), len(held_out) + 1)
@@ -116,5 +123,5 @@ def _too_few(records: list[Record], found: int, needed: int) -> JaxsegError:
     by_image = f", {_ALLOW} to split by image" if len(records) >= needed else ""
     return JaxsegError(
         f"Found {counted(found, 'distinct patient')} ({names}), and a split needs at least {needed}. "
-        f"Add data, give a split in a manifest{by_image}."
+        f"Add data{', give train and val parts in a manifest' * (found > 1)}{by_image}."
     )

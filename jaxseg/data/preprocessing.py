@@ -54,7 +54,7 @@ class Preprocessing:
     def scaled(self, case: Case, chosen: slice = slice(None)) -> Iterator[np.ndarray]:
         """The `chosen` slices with the model's intensities and channels. 8-bit ones stay uint8 until `as_float`."""
         pixels = self._fitting_channels(case)
-        rules = _stack_rules(self.scalings, case.stack) if case.stack else _rules(self.scalings, pixels)
+        rules = self._rules_for(case, pixels)
         if self.scalings[0].kind == "8-bit" and rules[0].kind == "relative":
             logging.getLogger(__name__).warning(
                 "%s is deeper than the 8-bit images the model knows, so it is scaled by its own range.",
@@ -66,6 +66,12 @@ class Preprocessing:
                 plane = plane.repeat(self.channels, axis=-1)
             yield plane if plain else np.stack([rule(plane[..., index]) for index, rule in enumerate(rules)], axis=-1)
 
+    def scale_values(self, case: Case, values: np.ndarray) -> np.ndarray:
+        """Some of a case's pixels (..., C), as the model sees them."""
+        pixels = self._fitting_channels(case)
+        rules = enumerate(self._rules_for(case, pixels))
+        return np.stack([rule(values[..., index % pixels.shape[-1]]) for index, rule in rules], axis=-1)
+
     def windows(self, case: Case, scale: Scale | None = None) -> Iterator[np.ndarray]:
         """What the model sees, as float32, in the order of `Tiling.corners`."""
         tiling = self.tiling(case, scale)
@@ -74,6 +80,9 @@ class Preprocessing:
     def slices(self, case: Case) -> np.ndarray:
         """All of a case's windows at once: (n, h, w, C)."""
         return np.stack(list(self.windows(case)))
+
+    def _rules_for(self, case: Case, pixels: np.ndarray) -> list[Scaling]:
+        return _stack_rules(self.scalings, case.stack) if case.stack else _rules(self.scalings, pixels)
 
     def _fitting_channels(self, case: Case) -> np.ndarray:
         pixels, name = case.pixels, case.record.name

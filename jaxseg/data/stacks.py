@@ -13,6 +13,7 @@ from jaxseg.data.case import Case, Record, Stack
 from jaxseg.data.groups import signature
 from jaxseg.data.scans import natural_key
 
+DEEPEST_STACK = 2000
 _LEAST_DEPTH = 3
 _GLANCE = 64  # about how many pixels of each side are looked at
 _MOST_CHANGE = 0.7  # between neighbours, as a share of that between any two slices. Unrelated images have 1
@@ -41,14 +42,14 @@ def numbered_runs[Item](items: Iterable[Item], record: Callable[[Item], Record])
 
     def run_of(item: Item) -> int:
         nonlocal last, runs
-        runs += not (last and _follows(last, record(item)))
+        runs += not (last and follows(last, record(item)))
         last = record(item)
         return runs
 
     return (run for _, run in groupby(items, run_of))
 
 
-def _follows(earlier: Record, later: Record) -> bool:
+def follows(earlier: Record, later: Record) -> bool:
     if not earlier.images or not later.images:
         return False
     first, second = earlier.images[0], later.images[0]

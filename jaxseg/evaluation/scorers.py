@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from jaxseg.data.case import Case, Record, class_indices
-from jaxseg.data.labels import LabelScheme
 from jaxseg.data.read import read_case
 from jaxseg.evaluation.classification import ClassificationScores, nearest_neighbour, thumbnails
 from jaxseg.evaluation.reconstruction import ReconstructionScores
@@ -16,6 +15,8 @@ from jaxseg.evaluation.segmentation import SegmentationScores
 from jaxseg.inference.predictor import Predictor, Row
 from jaxseg.inference.reconstruction import ReconstructionPredictor
 from jaxseg.inference.segmentation import Prediction, SegmentationPredictor
+from jaxseg.models.catalogue import catalogue
+from jaxseg.reporting.console import dice_line, score_line
 from jaxseg.reporting.page import Section
 
 
@@ -30,18 +31,35 @@ class Scorer[Scored: Predictor](ABC):
     predictor: Scored
     tolerance: float  # of surface Dice
 
-    headline: ClassVar[tuple[str, ...]]  # the scores worth printing
+    headline: ClassVar[tuple[str, ...]] = ()  # the scores worth printing
 
     @abstractmethod
     def score(self, records: Sequence[Record], training: Sequence[Record] = ()) -> Scores:
         """Baselines learn from `training`."""
 
+    def line(self, summary: Row) -> str:
+        """For the console."""
+        return score_line(summary, self.headline)
+
 
 class SegmentationScorer(Scorer[SegmentationPredictor]):
-    headline = ("dice", "patient_dice", "ccr", "background_ccr")
-
     def score(self, records: Sequence[Record], training: Sequence[Record] = ()) -> Scores:
-        return score_masks(self.predictor.predictions(map(read_case, records)), self.predictor.labels, self.tolerance)
+        return self.score_masks(self.predictor.predictions(map(read_case, records)))
+
+    def score_masks(self, predictions: Iterable[Prediction]) -> Scores:
+        scores = SegmentationScores(self.predictor.labels, tolerance=self.tolerance)
+        for one in predictions:
+            scores.add(one.case, one.classes, None if one.removed is None else one.removed > 0)
+        return gathered(scores, ccr=self._follows_a_paper)
+
+    def line(self, summary: Row) -> str:
+        papers = f"; per slice, {score_line(summary, ('dice', 'ccr', 'background_ccr'))}"
+        return dice_line(summary) + papers * self._follows_a_paper
+
+    @property
+    def _follows_a_paper(self) -> bool:
+        named = catalogue().get(self.predictor.spec.name)
+        return bool(named and named.recipe != "planned")
 
 
 class ClassificationScorer(Scorer[Predictor]):
@@ -93,15 +111,8 @@ def scorer_for(predictor: Predictor, tolerance: float) -> Scorer[Any]:
     return _SCORERS[predictor.spec.task](predictor, tolerance)
 
 
-def score_masks(predictions: Iterable[Prediction], labels: LabelScheme, tolerance: float) -> Scores:
-    scores = SegmentationScores(labels, tolerance=tolerance)
-    for prediction in predictions:
-        scores.add(prediction.case, prediction.classes, None if prediction.removed is None else prediction.removed > 0)
-    return gathered(scores)
-
-
-def gathered(scores: SegmentationScores) -> Scores:
-    tables = {"images": scores.slice_rows(), "patients": scores.patient_rows()}
+def gathered(scores: SegmentationScores, ccr: bool = False) -> Scores:
+    tables = {"images": scores.slice_rows(), "scans": scores.scan_rows(), "patients": scores.patient_rows()}
     if len(scores.case_rows()) < len(tables["images"]):
         tables["volumes"] = scores.case_rows()
-    return Scores(scores.summary(), tables, scores.sections())
+    return Scores(scores.summary(), tables, scores.sections(ccr=ccr))

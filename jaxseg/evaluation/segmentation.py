@@ -2,30 +2,38 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import mode
 from typing import Any
 
 import numpy as np
 
 from jaxseg.data.case import Case
 from jaxseg.data.labels import Coverage, LabelScheme
+from jaxseg.data.measurements import sizes
 from jaxseg.data.partition import GROUP_PREFIX
+from jaxseg.data.stacks import DEEPEST_STACK, follows, scans, stacked
 from jaxseg.errors import JaxsegError
 from jaxseg.evaluation import metrics
+from jaxseg.evaluation.agreement import agreement
 from jaxseg.evaluation.bootstrap import intervals
 from jaxseg.evaluation.boundary import Boundary, boundary_scores
 from jaxseg.evaluation.counts import label_counts
 from jaxseg.evaluation.rows import Row, column, mean, number
 from jaxseg.reporting import segmentation_tables
 from jaxseg.reporting.page import Section
-from jaxseg.reporting.segmentation_pictures import ScoredSlice, SegmentationPictures
+from jaxseg.reporting.segmentation_pictures import ScoredCase, SegmentationPictures
 
 _OVERLAPS = (metrics.dice, metrics.iou, metrics.sensitivity, metrics.precision)
 _EMPTY = ("both_empty", "misses", "false_alarms")
 _REMOVED = ("removed_pixels", "removed_foreground")
+_UNITS = {"volume_ml": "mL", "area_mm2": "mm²", "pixels": "pixels"}  # the first that a scan has
+_MOST_PENDING_PIXELS = 2**28
 
 
 class SegmentationScores:
-    """Scores per slice, case and patient. Only scores and a few small pictures are kept.
+    """Scores per slice, case, scan and patient. Only scores, a few small pictures and the latest scan are kept.
+
+    A scan is a volume, a picture, or pictures that are its numbered slices.
 
     A row's score is the mean over the labels for which it is defined; with several labels
     the row also holds each one's, as "dice:NAME". A distance carries its unit in its key ("hd95_mm",
@@ -41,6 +49,8 @@ class SegmentationScores:
         self._suffixes = [f":{name}" for name in labels.names[1:]] if len(labels.foreground) > 1 else [""]
         self._slices: list[dict[str, Any]] = []
         self._cases: list[dict[str, Any]] = []
+        self._scans: list[dict[str, Any]] = []
+        self._pending: list[ScoredCase] = []  # cases that the next may continue
         self._patients: dict[str, np.ndarray] = {}
         self._empty = np.zeros((len(_EMPTY), len(labels.foreground)), int)
         self._pictures, self._patients_known = SegmentationPictures(labels), True
@@ -53,10 +63,8 @@ class SegmentationScores:
         if removed is not None and (removed.shape != truth.rows.shape or removed.dtype != bool):
             raise JaxsegError(f"{name}: the removed pixels must be booleans of the mask's shape, {truth.rows.shape}.")
         first, distances = len(self._slices), self._distances(case, found, truth)
-        total = np.zeros((len(self._labels.names), 2, 2), np.int64)
-        for index in range(len(truth.rows)):
-            counts = label_counts(truth[index], found[index])
-            total += counts
+        by_slice = np.array([label_counts(truth[index], found[index]) for index in range(len(truth.rows))])
+        for index, counts in enumerate(by_slice):
             _, true, shown = (pixels[1:, 1] > 0 for pixels in metrics.margins(counts))
             self._empty += [~true & ~shown & counts[1:].any((1, 2)), true & ~shown, ~true & shown]
             row = {"name": name, "slice": index, "patient": patient, **self._overlaps(counts)}
@@ -67,11 +75,10 @@ class SegmentationScores:
                     zip(_REMOVED, (int(truth.known[lost].sum()), int(truth.table[lost].any(1).sum())), strict=True)
                 )
             self._slices.append(row if case.geometry.is_volume else row | distances)
-            self._pictures.offer(ScoredSlice(case, row, counts, truth[index], found[index], gone))
-        removals = _removals(self._slices[first:])
+        self._await_scan(ScoredCase(case, truth, found, by_slice))
+        total, removals = by_slice.sum(0), _removals(self._slices[first:])
         self._cases.append({"name": name, "patient": patient, **self._overlaps(total), **distances, **removals})
         self._patients[patient] = self._patients.get(patient, 0) + total
-        self._pictures.rank(patient, mean(metrics.dice(self._patients[patient])[1:, 1]))
         self._patients_known &= bool(case.record.patient) and not patient.startswith(GROUP_PREFIX)
 
     def slice_rows(self) -> list[dict[str, Any]]:
@@ -81,6 +88,11 @@ class SegmentationScores:
     def case_rows(self) -> list[dict[str, Any]]:
         """A row per 2D image or whole volume."""
         return list(self._cases)
+
+    def scan_rows(self) -> list[dict[str, Any]]:
+        """A row per scan, with each label's true and predicted size. A stack of pictures has its first one's name."""
+        self._finish_scans()
+        return list(self._scans)
 
     def patient_rows(self) -> list[dict[str, Any]]:
         """A row per patient: overlaps from counts pooled over the slices, distances as the cases' mean."""
@@ -98,21 +110,25 @@ class SegmentationScores:
 
     def summary(self) -> dict[str, Any]:
         """Means as strict JSON. "hd95" and "surface_dice" are None if the cases' units differ."""
-        patients = self.patient_rows()
+        patients, scans = self.patient_rows(), self.scan_rows()
         units = [unit for unit in ("mm", "pixels") if any(f"hd95_{unit}" in row for row in self._cases)]
 
         def scores(suffix: str, empty: np.ndarray) -> dict[str, Any]:
             overlaps = [overlap.__name__ for overlap in _OVERLAPS]
             by_unit = [f"{key}_{unit}" for key in Boundary._fields for unit in units]
             distances = _means(self._cases, by_unit, suffix)
-            spans = intervals(self._slices, ["dice" + suffix]) + intervals(patients, [key + suffix for key in overlaps])
+            spans = [span for rows in (scans, self._slices) for span in intervals(rows, ["dice" + suffix])]
+            spans += intervals(patients, [key + suffix for key in overlaps])
             return {
+                "scan_dice": mean(column(scans, "dice" + suffix)),
                 **_means(self._slices, overlaps, suffix),
                 **{f"patient_{key}": value for key, value in _means(patients, overlaps, suffix).items()},
                 **{key: distances[f"{key}_{units[0]}"] if len(units) == 1 else None for key in Boundary._fields},
                 **distances,
                 **dict(zip(_EMPTY, empty.tolist(), strict=True)),
-                "intervals": dict(zip(["dice", *(f"patient_{key}" for key in overlaps)], spans, strict=True)),
+                "intervals": dict(
+                    zip(["scan_dice", "dice", *(f"patient_{key}" for key in overlaps)], spans, strict=True)
+                ),
             }
 
         removed = {key.removeprefix("removed_"): count for key, count in _removals(self._cases).items()}
@@ -126,15 +142,52 @@ class SegmentationScores:
             "tolerance": self._tolerance,
             "slices": len(self._slices),
             "cases": len(self._cases),
+            "scans": len(scans),
             "patients": len(patients),
             **({"removed": removed | {"cases": touched}} if removed else {}),
-            "per_class": {name: scores(suffix, empty) for name, suffix, empty in classes},
+            "per_class": {name: scores(suffix, empty) | _agreement(scans, suffix) for name, suffix, empty in classes},
         }
 
-    def sections(self) -> list[Section]:
+    def sections(self, *, ccr: bool = False) -> list[Section]:
+        """The first says how well. `ccr` sets that score beside Dice, as the papers do."""
         unit = segmentation_tables.PATIENT if self._patients_known else segmentation_tables.GROUP
-        scores = segmentation_tables.section(self.summary(), self._slices, self.patient_rows(), unit)
-        return [scores, *self._pictures.sections(unit)]
+        summary, scans, pictures = self.summary(), self.scan_rows(), self._pictures.sections()
+        return [
+            segmentation_tables.overview(summary, scans, unit, ccr),
+            *pictures[:1],
+            *segmentation_tables.agreement(summary, scans),
+            *pictures[1:],
+            segmentation_tables.details(summary, self._slices, scans, self.patient_rows(), unit, ccr),
+        ]
+
+    def _await_scan(self, scored: ScoredCase) -> None:
+        pending, case = self._pending, scored.case
+        room = len(pending) < min(DEEPEST_STACK, _MOST_PENDING_PIXELS / case.pixels.size)
+        if pending and not (room and not case.geometry.is_volume and follows(pending[-1].case.record, case.record)):
+            self._finish_scans()
+        self._pending.append(scored)
+
+    def _finish_scans(self) -> None:
+        """Which pictures form a scan is decided anew, so that it does not depend on who predicted them."""
+        pending, self._pending = self._pending, []
+        rows = self._cases[len(self._cases) - len(pending) :]
+        joined = zip(stacked((one.case for one in pending), DEEPEST_STACK), pending, rows, strict=True)
+        for found in scans(joined, lambda one: one[0]):
+            _, scan, own = zip(*found, strict=True)
+            counts = np.sum([one.counts.sum(0) for one in scan], axis=0)
+            row = {key: own[0][key] for key in ("name", "patient")} | {"slices": sum(len(one.counts) for one in scan)}
+            self._scans.append(row | self._overlaps(counts) | self._sizes(counts, scan) | _removals(own))
+            self._pictures.offer(scan, self._scans[-1])
+
+    def _sizes(self, counts: np.ndarray, scan: Sequence[ScoredCase]) -> dict[str, Any]:
+        """A stack of pictures has no thickness, and so only pixels."""
+        one = sizes(1, scan[0].case) if len(scan) == 1 else {"pixels": 1}
+        key = next(key for key in _UNITS if one.get(key))
+        row: dict[str, Any] = {"unit": _UNITS[key]}
+        for suffix, own in zip(self._suffixes, counts[1:], strict=True):
+            for name, pixels in (("true_size", own[1].sum()), ("predicted_size", own[:, 1].sum())):
+                row[name + suffix] = sizes(int(pixels), scan[0].case)[key] if own.any() else None
+        return row
 
     def _checked(self, case: Case, predicted: np.ndarray | Coverage) -> Coverage:
         name = case.record.name
@@ -172,6 +225,14 @@ class SegmentationScores:
             for key, values in scores.items()
             for suffix, value in zip(self._suffixes, values, strict=True)
         }
+
+
+def _agreement(scans: Sequence[Row], suffix: str) -> dict[str, Any]:
+    """Over the scans in which the label was drawn, and which have the commonest unit."""
+    unit = mode([row["unit"] for row in scans] or [None])
+    if not (pairs := segmentation_tables.size_pairs(scans, suffix, unit)):
+        return {}
+    return {"agreement": {"unit": unit, "scans": len(pairs), **agreement(*zip(*pairs, strict=True))}}
 
 
 def _removals(rows: Sequence[Row]) -> dict[str, int]:

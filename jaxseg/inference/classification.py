@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxseg.data.case import Case, Record
-from jaxseg.inference.predictor import Extras, Predictor, Row
+from jaxseg.inference.predictor import Extras, Predictor, Result
 
 
 class ClassificationPredictor(Predictor):
@@ -22,11 +22,11 @@ class ClassificationPredictor(Predictor):
     def output_files(self, record: Record, extras: Extras) -> dict[str, Path]:
         return {}
 
-    def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[list[Row]]:
+    def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[Result]:
         for _, outputs in self.outputs(cases):
             shares = self._shares(outputs)
             columns = {f"probability:{name}": share for name, share in shares.items()}
-            yield [{"predicted": max(shares, key=shares.__getitem__), **columns}]
+            yield Result({self.table: [{"predicted": max(shares, key=shares.__getitem__), **columns}]})
 
     def _answer(self, case: Case) -> dict[str, float]:
         return self._shares(next(self.outputs([case]))[1])

@@ -20,6 +20,7 @@ from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.errors import JaxsegError
 from jaxseg.files import replacing
 from jaxseg.inference.classification import ClassificationPredictor
+from jaxseg.inference.familiar import Familiar
 from jaxseg.inference.migration import from_format_2
 from jaxseg.inference.postprocessing import PostProcessing
 from jaxseg.inference.predictor import Predictor, as_members
@@ -49,6 +50,7 @@ class Header:
     class_names: tuple[str, ...]
     members: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 1
     postprocessing: PostProcessing | None = None
+    familiar: Familiar | None = None
 
 
 def write(path: Path, predictor: Predictor) -> None:

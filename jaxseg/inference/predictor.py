@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, reduce
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -21,6 +21,7 @@ from jaxseg.data.labels import LabelScheme
 from jaxseg.data.mask_files import MaskFormat
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.data.stacks import stacked
+from jaxseg.inference.confidence import Review
 from jaxseg.inference.forward import Forward
 from jaxseg.inference.in_memory import answer
 from jaxseg.inference.windows import window_outputs
@@ -37,6 +38,14 @@ class Extras:
     overlays: bool = False
     probabilities: bool = False
     format: MaskFormat = "same"
+    objects: bool = False
+
+
+class Result(NamedTuple):
+    """Of a case whose files are written."""
+
+    tables: dict[str, list[Row]]  # its rows, by the name of their file
+    review: Review | None = None  # with the first case of each scan
 
 
 def _warn(name: str, remark: str) -> None:
@@ -105,6 +114,10 @@ class Predictor(ABC):
         for (case, _), outputs in window_outputs(scaled, prepared, forward, forward.batch_size):
             yield case, np.stack(list(outputs))
 
+    def tables(self, extras: Extras) -> list[str]:
+        """Of `Result.tables`, with `table` last."""
+        return [self.table]
+
     @abstractmethod
     def activate(self, logits: Array) -> Array: ...
 
@@ -113,8 +126,8 @@ class Predictor(ABC):
         """The files that `write` makes for a case, by kind, relative to the output folder."""
 
     @abstractmethod
-    def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[list[Row]]:
-        """Write each case's files and yield its rows of the table."""
+    def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[Result]:
+        """Write each case's files."""
 
     @abstractmethod
     def _answer(self, case: Case) -> Any:

@@ -10,7 +10,7 @@ from jax import Array
 from jaxseg.data.case import Case, Record
 from jaxseg.data.write import map_name, output_name, write_map
 from jaxseg.errors import JaxsegError
-from jaxseg.inference.predictor import Extras, Predictor, Row
+from jaxseg.inference.predictor import Extras, Predictor, Result
 from jaxseg.inference.windows import to_grid
 from jaxseg.models.fusion import resize
 
@@ -29,12 +29,12 @@ class ReconstructionPredictor(Predictor):
         name = output_name(record)
         return {"reconstruction": map_name(name, self.preprocessing.channels), "error": "errors" / name}
 
-    def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[list[Row]]:
+    def write(self, cases: Iterable[Case], folder: Path, extras: Extras) -> Iterator[Result]:
         for case, images in self.outputs(cases):
             files, error = self.output_files(case.record, extras), abs(images - self.originals(case))
             write_map(folder / files["reconstruction"], self._on_grid(images, case), case)
             write_map(folder / files["error"], self._on_grid(error.mean(-1, keepdims=True), case), case)
-            yield [{"mse": float(np.square(error).mean())}]
+            yield Result({self.table: [{"mse": float(np.square(error).mean())}]})
 
     def _answer(self, case: Case) -> np.ndarray:
         return self._on_grid(next(self.outputs([case]))[1], case)

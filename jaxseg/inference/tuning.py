@@ -67,6 +67,11 @@ _Patient = dict[tuple[_Variant, int], _Tally]
 
 
 def tune(predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates) -> PostProcessing:
+    """Without cases, mirror images are averaged in, which seldom harms, and nothing else is chosen."""
+    if not records:
+        return PostProcessing(candidates.flips, in_3d=candidates.in_3d)
+    if not (candidates.flips or candidates.thresholds[1:] or candidates.smallest):
+        return PostProcessing(in_3d=candidates.in_3d)
     patients = _tally(predictor, records, candidates)
 
     def dice(choice: PostProcessing) -> np.ndarray:
@@ -154,8 +159,8 @@ def _variants(
 
     forward = Forward(plain_and_averaged, predictor.variables) if candidates.flips else predictor.forward
     found = (
-        (case, voxel, assemble(rows, case, decide, weigh))
-        for case, voxel, rows in predictor.bands(map(read_case, records), forward)
+        (case, predictor.preprocessing.grid.voxel(case.geometry, scale), assemble(rows, case, decide, weigh))
+        for case, scale, rows in predictor.bands(map(read_case, records), forward)
     )
     for scan in scans(found, lambda one: one[0]):
         cases, voxels, arrays = zip(*scan, strict=True)

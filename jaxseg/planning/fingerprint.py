@@ -13,11 +13,11 @@ from jaxseg.data.case import Case, Geometry, Record
 from jaxseg.data.components import Pieces, width
 from jaxseg.data.labels import IGNORE, LabelScheme
 from jaxseg.data.read import read_case
-from jaxseg.data.stacks import numbered_runs, scans, stacked
+from jaxseg.data.stacks import DEEPEST_STACK, numbered_runs, scans, stacked
 from jaxseg.planning.brightness import Brightness, measure_brightness
 from jaxseg.runtime.resources import cores
 
-_MOST_PATIENTS, _MOST_THREADS, _DEEPEST_STACK, _VALUES = 200, 4, 2000, 500
+_MOST_PATIENTS, _MOST_THREADS, _VALUES = 200, 4, 500
 _STACKED_SHARE = 0.7  # of patients whose slices form one stack, for a data set to count as stacked
 _LEAST_SCANS = 5  # fewer say nothing about the next scan
 _OFF_CENTRE, _CONSISTENT = 0.04, 0.9
@@ -77,7 +77,7 @@ def fingerprint(records: Sequence[Record], labels: LabelScheme, *, patients_know
             return list(pool.map(measure, patients))
 
     # Names alone rule stacks out for most data, which then need reading only once.
-    depth = max(runs) if patients_known and 1 < max(runs) <= _DEEPEST_STACK and len(runs) < 1.5 * len(by_patient) else 0
+    depth = max(runs) if patients_known and 1 < max(runs) <= DEEPEST_STACK and len(runs) < 1.5 * len(by_patient) else 0
     found = read(depth)
     if depth and np.mean([len(patient) == 1 and patient[0].cases > 1 for patient in found]) < _STACKED_SHARE:
         depth, found = 0, read(0)

@@ -31,8 +31,9 @@ from jaxseg.training.schedule import Length
 from jaxseg.training.setup import Adam, TrainingPlan
 
 _LARGEST_WINDOW = 512
-_CENTRED_CROPS, _CENTRED_PATCHES = 0.7, 1 / 3  # lesions are rare in large images
-_REVISITS, _TRUNCATED = 0.1, 0.3
+_CENTRED_CROPS, _TRUNCATED = {2: 0.7, 3: 0.85}, {2: 0.3, 3: 0.15}  # shares of the crops, by the number of axes
+_CENTRED_PATCHES = 1 / 3  # lesions are rare in large images
+_REVISITS = 0.1
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ def _training(
     sampling = Sampling(config.batch_size, config.seed, config.epoch_steps or 0, config.foreground or 0)
     if crop and (augmentation or grid.axes == 3):
         margin, revisits = augmentation.margin if augmentation else 0, _REVISITS if grid.adaptive else 0
-        sampling = replace(sampling, crop=crop, margin=margin, centred=_CENTRED_CROPS, revisits=revisits)
+        sampling = replace(sampling, crop=crop, margin=margin, centred=_CENTRED_CROPS[grid.axes], revisits=revisits)
     elif config.patches or config.spacing or (augmentation and found):
         sampling = replace(sampling, centred=_CENTRED_PATCHES)
 
@@ -143,9 +144,11 @@ def _augmentation(
         return None
     fixed = tuple(index for index, rule in enumerate(preprocessing.scalings) if rule.kind in ("ct", "window"))
     augmentation = Augmentation(crop[1:] or None, flips=_flips(config), fixed=fixed, roams=False)
-    if found and preprocessing.grid.adaptive:
-        augmentation = replace(augmentation, gain=brightness.gain(found.brightness), truncated=_TRUNCATED)
-    return augmentation.scaled(config.augment)
+    augmentation = augmentation.scaled(config.augment)
+    if found and preprocessing.grid.adaptive:  # what cropping does to a scan, however mild the rest
+        gain = max(augmentation.gain, brightness.gain(found.brightness))
+        return replace(augmentation, gain=gain, truncated=_TRUNCATED[preprocessing.grid.axes])
+    return augmentation
 
 
 def _flips(config: Config) -> tuple[int, ...]:

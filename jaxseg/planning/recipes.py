@@ -36,7 +36,7 @@ RECIPES: dict[Recipe, dict[str, Any]] = {
         "tune": ("flips", "threshold", "largest"),
     },
 }
-_IN_3D = {"learning_rate": 1e-2, "muon": True, "weights": "none"}
+_IN_3D = {"learning_rate": 1e-2, "muon": True, "augment": None, "weights": "none"}
 _CHOSEN_FOR_SLICES = (
     "encoder",
     "decoder",
@@ -76,7 +76,7 @@ def resolve(config: Config) -> Config:
     refuse(
         f"{flag(name)} is part of augmentation. Add --augment 1."
         for name in ("crop", "flips")
-        if getattr(config, name) and config.augment is None
+        if getattr(config, name) and config.augment is None and preset_for(config).recipe != "planned"
     )
     weights, data = str(config.weights), str(config.data)
     return replace(

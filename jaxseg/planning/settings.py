@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -20,6 +21,7 @@ from jaxseg.planning.ct import outer_window
 from jaxseg.planning.fields import Fields
 from jaxseg.planning.fingerprint import Fingerprint
 from jaxseg.planning.recipes import earlier_run, preset_for
+from jaxseg.run_folder import Run
 
 WINDOW = 256  # the network's input, where a whole scan would be too large for one
 
@@ -29,6 +31,7 @@ _CROPS = {0: 96, 15: 128, 120: 192}
 _NETWORKS_3D = {0: (40, 16, 2), 20: (48, 16, 2), 60: (64, 24, 2), 500: (96, 32, 2), 5000: (128, 32, 4)}
 _WIDTH_IN_CROP_3D, _LEAST_WIDTH_3D, _MOST_CROPS_IN_VOLUME, _NEARLY_NATIVE = 0.15, 2.5, 100, 0.8
 _WIDTH_IN_CROP, _MOST_CROPS_ACROSS = 0.1, 2  # a typical structure's width, unless that leaves too little around it
+_MINUTES_A_SCAN, _LEAST_STRENGTH = 0.5, 0.4  # from the first on, 3D augmentation has its full strength
 _LEAST_WIDTH = 4  # pixels, for the thinnest label
 _LEAST_SIZE, _LARGEST_SIZE = 128, 4096
 _STRIDE, _OWN_STRIDE = 16, 32  # of which the size is a multiple. The user's own module may halve it five times
@@ -42,6 +45,8 @@ def choose_settings(config: Config, dataset: Dataset, found: Fingerprint, fields
     """Fill in what the user and the recipe left open."""
     chosen: dict[str, Any] = {}
     named = preset_for(config)
+    if named.spec.axes == 3 and config.augment is None:
+        config = replace(config, augment=_strength_3d(laptop_minutes(config), len(dataset.part("train"))))
     if config.augment:
         chosen["flips"] = () if found.sided[1] else (AXES[1],)
     if named.recipe == "planned" or config.per_scan or "largest" in (config.tune or ()):
@@ -96,6 +101,11 @@ def _input_3d(config: Config, dataset: Dataset, found: Fingerprint, fields: Fiel
     return {"size": math.ceil(size - 1e-6), "crop": crop, "width": width, "batch_size": batch_size, "frozen": 0}
 
 
+def _strength_3d(minutes: float, scans: int) -> float:
+    """Strong augmentation slows a short run down, and pays only where each scan is met many times."""
+    return round(float(np.clip(math.sqrt(minutes / scans / _MINUTES_A_SCAN), _LEAST_STRENGTH, 1)), 1)
+
+
 def _affordable[Choice](from_minutes: dict[int, Choice], minutes: float) -> Choice:
     return from_minutes[max(least for least in from_minutes if least <= minutes)]
 
@@ -129,7 +139,9 @@ def _fine_tuning(config: Config, dataset: Dataset, minutes: float) -> dict[str, 
     mixed = widest_case(dataset.summaries).channels > 3  # a stem made for RGB must learn to tell more channels apart
     encoder_rate = None if "optimizer" in (config.own or ()) else _ENCODER_RATE
     stages = len(preset_for(config).spec.encoders[0].encoder().strides)
-    return {"frozen": min(_FROZEN, stages) if short and not mixed else 0, "encoder_rate": encoder_rate}
+    chosen = {"frozen": min(_FROZEN, stages) if short and not mixed else 0, "encoder_rate": encoder_rate}
+    begun = config.resume and Run(Path(str(config.out))).started  # and so has its optimiser's state
+    return chosen | ({"muon": True} if encoder_rate and not begun else {})
 
 
 def _epochs(config: Config, dataset: Dataset, minutes: float) -> dict[str, int]:

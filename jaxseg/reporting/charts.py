@@ -85,6 +85,19 @@ def ranking(scores: Mapping[str, float], title: str, mean: float, interval: Sequ
     return _png(figure)
 
 
+def bland_altman(pairs: Mapping[str, np.ndarray], limits: Mapping[str, Sequence[float]], unit: str) -> bytes:
+    """A panel per title of (true, predicted) pairs, with lines at the lower limit, the bias and the upper limit."""
+    figure, grid = _panels(list(pairs), 3, height=3.2)
+    for axes, (title, both) in zip(grid, pairs.items(), strict=True):
+        axes.axhline(0, color="#bbbbbb", linewidth=0.8)
+        axes.plot(both.mean(1), both[:, 1] - both[:, 0], ".", color=_COLOURS[0], markersize=8, alpha=0.8)
+        lines = [axes.axhline(y, color=_COLOURS[1], ls=dash) for y, dash in zip(limits[title], ":-:", strict=True)]
+        axes.set(xlabel=f"Mean of the two ({unit})", ylabel=f"Predicted less true ({unit})")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(lines[1:], ["Bias", "95% limits of agreement"], loc="outside lower center", ncols=2, frameon=False)
+    return _png(figure)
+
+
 def confusion_matrices(matrices: Mapping[str, np.ndarray], names: Sequence[str]) -> bytes:
     """A panel per title of counts [truth, predicted], shaded by their share of the true class."""
     figure, grid = _panels(list(matrices), 2, height=4.4)

@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from jaxseg.data.listing import some
+from jaxseg.data.listing import counted, some
 from jaxseg.reporting.page import format_cell
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -55,18 +55,28 @@ def epoch_line(row: Mapping[str, Any], remaining: float, began: float) -> str:
     """An epoch's figures, and the time left if the `remaining` epochs take as long as it did since `began`."""
     left = timedelta(seconds=round((time.monotonic() - began) * remaining))
     figures = [
-        f"{key.removeprefix('train_')} {format_cell(row[key])}/{format_cell(row[key.replace('train', 'val', 1)])}"
-        for key in row
-        if key.startswith("train_")
+        f"{name} {'/'.join(format_cell(row[key]) for key in (f'train_{name}', f'val_{name}') if key in row)}"
+        for name in (key.removeprefix("train_") for key in row if key.startswith("train_"))
     ]
     epochs = row["epoch"] + math.ceil(remaining)
     return f"epoch {row['epoch']}/{epochs}  {'  '.join(figures)}  {row['seconds']:.1f} s  {left} left"
 
 
-def score_line(part: str, summary: Mapping[str, Any], keys: Iterable[str]) -> str:
+def score_line(summary: Mapping[str, Any], keys: Iterable[str]) -> str:
     """A key such as "baseline.accuracy" looks inside."""
     figures = []
     for key in keys:
         outer, _, inner = key.rpartition(".")
         figures.append(f"{key} {format_cell((summary.get(outer, {}) if outer else summary).get(inner))}")
-    return f"{part}: {'  '.join(figures)}"
+    return "  ".join(figures)
+
+
+def dice_line(summary: Mapping[str, Any]) -> str:
+    """A segmenter's headline, which is also the report's."""
+    if summary["scan_dice"] is None:
+        return "no scan has or was given a label"
+    interval, labels = summary["intervals"]["scan_dice"], summary["per_class"]
+    spread = "95% interval {:.3f} to {:.3f}".format(*interval) if interval else "one patient is too few to rely on"
+    each = [f"{name} {one['scan_dice']:.3f}" for name, one in labels.items() if one["scan_dice"] is not None]
+    by_label = f"; by label, {some(each, 8)}" if len(labels) > 1 else ""
+    return f"Dice {summary['scan_dice']:.3f} per scan ({counted(summary['scans'], 'scan')}; {spread}){by_label}"

@@ -29,7 +29,6 @@ _PALETTE = (
     (255, 150, 30),
     (160, 120, 255),
 )
-OUTLINES = {"Truth": (0, 200, 255), "Prediction": (255, 90, 30), "Removed by clean-up": (255, 235, 60)}
 SHEET_CASES = 48
 _IGNORED_COLOUR = (190, 190, 190)
 _OPACITY = 0.3
@@ -58,18 +57,9 @@ def overlay(image: np.ndarray, mask: Coverage) -> np.ndarray:
     return picture
 
 
-def outlined(image: np.ndarray, masks: Sequence[np.ndarray]) -> np.ndarray:
-    """A copy of uint8 (H, W, 3) with boolean masks outlined in the colours of OUTLINES, in that order.
-
-    The first one's line also runs just outside it, so that it still shows where another mask agrees.
-    """
-    from scipy.ndimage import binary_dilation, binary_erosion
-
-    picture = image.copy()
-    for index, (mask, line) in enumerate(zip(masks, OUTLINES.values(), strict=False)):
-        outer, depth = (mask, 2) if index else (binary_dilation(mask), 1)
-        picture[outer & ~binary_erosion(mask, iterations=depth)] = line
-    return picture
+def legend(labels: LabelScheme) -> dict[str, Colour]:
+    ignored = {} if labels.ignore is None else {"Ignored": colour(IGNORE)}
+    return {f"Label {name}": colour(index) for index, name in enumerate(labels.names[1:], 1)} | ignored
 
 
 def to_rgb(image: np.ndarray) -> np.ndarray:
@@ -98,11 +88,10 @@ def fitted(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
     return mask[np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for old, new in sides))]
 
 
-def tiles(case: Case, index: int, masks: Sequence[Coverage | None], side: int = _TILE) -> list[Image.Image]:
-    """One slice within side x side, once under each (H, W) mask, or bare for None."""
+def tile(case: Case, index: int, mask: Coverage | None, side: int = _TILE) -> Image.Image:
+    """One slice within side x side, under its (H, W) mask if it has one."""
     image = in_proportion(case, index, side)
-    drawn = (overlay(image, replace(mask, rows=fitted(mask.rows, image))) if mask else image for mask in masks)
-    return list(map(Image.fromarray, drawn))
+    return Image.fromarray(overlay(image, replace(mask, rows=fitted(mask.rows, image))) if mask else image)
 
 
 def montage(pictures: Sequence[Image.Image], columns: int, captions: Sequence[str] = ()) -> Image.Image:
@@ -134,7 +123,7 @@ def save_overlay(path: Path, case: Case, classes: np.ndarray, labels: LabelSchem
     marked = np.flatnonzero(_foreground(classes))
     pool = marked if len(marked) else np.arange(len(classes))
     shown = np.unique(pool[np.linspace(0, len(pool) - 1, _MONTAGE_SLICES).round().astype(int)])
-    pictures = [tiles(case, index, [mask[index]], side=256)[0] for index in shown]
+    pictures = [tile(case, index, mask[index], side=256) for index in shown]
     _save(path, montage(pictures, 5, [f"slice {index}" for index in shown]))
 
 
@@ -148,7 +137,7 @@ def contact_sheet(path: Path, cases: Iterable[Case], labels: LabelScheme | None)
             areas = _foreground(classes)
             index = int(areas.argmax()) if areas.any() else index
             mask = labels.coverage(classes[index])
-        pictures += tiles(case, index, [mask])
+        pictures.append(tile(case, index, mask))
         captions.append(case.record.name)
     for index, name in enumerate(labels.names[1:] if labels else [], start=1):
         pictures.append(Image.new("RGB", (_TEXT_HEIGHT, _TEXT_HEIGHT), colour(index)))

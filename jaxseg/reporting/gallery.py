@@ -1,4 +1,4 @@
-"""Keeping a few examples that span a stream of scores."""
+"""Keeping a few examples from a stream of scores."""
 
 from bisect import bisect
 from collections.abc import Callable
@@ -34,3 +34,26 @@ class Gallery[Example]:
         if dropped != place:
             self.examples.insert(place, make())
             del self.examples[dropped]
+
+
+class Lowest[Example]:
+    """The examples with the `size` lowest scores, in order.
+
+    >>> lowest = Lowest(2)
+    >>> for score in (5, 1, 9, 2):
+    ...     lowest.offer(score, lambda: f"scored {score}")
+    >>> lowest.examples
+    ['scored 1', 'scored 2']
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._scores: list[float] = []
+        self.examples: list[Example] = []
+
+    def offer(self, score: float, make: Callable[[], Example]) -> None:
+        """Call `make` now if the example is among them so far."""
+        if (place := bisect(self._scores, score)) < self._size:
+            self._scores.insert(place, score)
+            self.examples.insert(place, make())
+            del self._scores[self._size :], self.examples[self._size :]

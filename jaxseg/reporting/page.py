@@ -105,8 +105,6 @@ def write_report(
     settings: Mapping[str, Any] | None = None,
 ) -> Path:
     """Write folder/report.html, which is returned, and each of its figures under folder/figures/."""
-    import jinja2
-
     sections = list(sections)
     seen: Counter[str] = Counter()
     for figure in (figure for section in sections for figure in section.figures):
@@ -114,6 +112,15 @@ def write_report(
         repeat = f"-{seen[figure.name]}" if seen[figure.name] > 1 else ""
         with replacing(folder / "figures" / f"{figure.name}{repeat}.png") as scratch:
             scratch.write_bytes(figure.png)
+    write_text(folder / "report.html", render(title, sections, notes, settings))
+    return folder / "report.html"
+
+
+def render(
+    title: str, sections: Sequence[Section], notes: Iterable[str] = (), settings: Mapping[str, Any] | None = None
+) -> str:
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxseg.reporting"),
         autoescape=True,
@@ -124,8 +131,6 @@ def write_report(
     environment.filters.update(cell=format_cell, base64=lambda data: base64.b64encode(data).decode())
     versions = {"jaxseg": __version__, **{name: version(name) for name in _LIBRARIES}}
     versions["Python"] = platform.python_version()
-    page = environment.get_template("report.html").render(
+    return environment.get_template("report.html").render(
         title=title, sections=sections, notes=list(notes), settings=settings or {}, versions=versions
     )
-    write_text(folder / "report.html", page)
-    return folder / "report.html"

@@ -1,9 +1,11 @@
-"""Segmentation scores as a section of the report."""
+"""Segmentation scores as sections of the report."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
+
+import numpy as np
 
 from jaxseg.data.listing import counted
 from jaxseg.evaluation.bootstrap import RESAMPLES
@@ -13,56 +15,88 @@ from jaxseg.reporting.page import Figure, Highlight, Section, Table
 
 PATIENT, GROUP = "patient", "group"  # what images are pooled by, with and without patient ids
 _OVERLAPS = {"dice": "Dice", "iou": "IoU", "sensitivity": "Sensitivity", "precision": "Precision"}
-_SCORES = {**_OVERLAPS, "ccr": "CCR", "background_ccr": "All-background CCR"}
+_CCR = {"ccr": "CCR", "background_ccr": "All-background CCR"}
 _EMPTY = {"both_empty": "Both empty", "misses": "Missed", "false_alarms": "False alarms"}
 _REMOVED = {"removed_pixels": "Removed pixels", "removed_foreground": "Of them foreground"}
+_AGREEMENT = {
+    "scans": "Scans",
+    "mean": "Mean true size ({})",
+    "bias": "Bias ({})",
+    "low": "Lower limit ({})",
+    "high": "Upper limit ({})",
+    "largest_error": "Largest error ({})",
+    "icc": "ICC",
+}
+_AGREEMENT_TEXT = (
+    "The bias is the mean of the predicted less the true size. About 95% of scans are expected between the limits of "
+    "agreement, which treat the scans as independent. The ICC is of absolute agreement, and 1 is perfect."
+)
+_MOST_PLOTS = 12
+_CCR_TEXT = "CCR is the share of pixels given the right class: it means something only above the all-background CCR.\n"
 _DEFINITIONS = (
-    "Scored at the masks' own resolution. CCR is the share of pixels given the right class: it means "
-    "something only above the all-background CCR, so read Dice beside it. Per {unit}, counts are pooled. "
+    "Scored at the masks' own resolution. Per scan and per {unit}, counts are pooled. "
     f"Intervals are 95% percentile intervals from {RESAMPLES:,} resamples of whole {{unit}}s; with few of "
     "those they are too narrow.\n"
-    "Where truth and prediction are both empty, a class is counted apart and enters no mean but CCR. Where "
+    "Where truth and prediction are both empty, a class is counted apart and enters no mean of overlaps. Where "
     "just one is, Dice and surface Dice are 0 and HD95 is the image's diagonal. HD95 is the larger of the "
     "two directed 95th percentiles of distance between outlines; surface Dice is the share of both outlines "
     "within the tolerance of the other. Both are 3D for a volume and 2D for an image."
 )
 
 
-def section(summary: Mapping[str, Any], slices: Sequence[Row], patients: Sequence[Row], unit: str) -> Section:
-    """`unit` is PATIENT or GROUP."""
-    dice = {row["patient"]: row["dice"] for row in patients if row["dice"] is not None}
-    figures = []
+def overview(summary: Mapping[str, Any], scans: Sequence[Row], unit: str, ccr: bool) -> Section:
+    """What was segmented, and how well. `unit` is PATIENT or GROUP."""
+    dice = {row["name"]: row["dice"] for row in scans if row["dice"] is not None}
+    interval, figures, highlights = summary["intervals"]["scan_dice"], [], []
     if len(dice) > 1:
-        interval = summary["intervals"]["patient_dice"]
-        chart = charts.ranking(dice, f"Dice per {unit}", summary["patient_dice"], interval, unit)
-        figures.append(Figure("patients", f"Each {unit}'s Dice, from counts pooled over its slices.", chart))
-    return Section(
-        "Scores",
-        _clean_up(summary),
-        _tables(summary, slices, patients, unit),
-        figures,
-        highlights=_highlights(summary, list(dice.values()), unit),
-        small_print=_DEFINITIONS.format(unit=unit),
-    )
-
-
-def _highlights(summary: Mapping[str, Any], dice: Sequence[float], unit: str) -> list[Highlight]:
-    """Dice per patient leads, unless the patients are unknown."""
-    if not dice:
-        return []
-
-    def mean(name: str, key: str, *details: str) -> Highlight:
-        interval = summary["intervals"][key]
-        spread = [f"95% interval {_span(interval)}"] if interval else []
-        return Highlight(name, "n/a" if summary[key] is None else f"{summary[key]:.3f}", ", ".join([*spread, *details]))
-
-    by_patient = mean(f"Mean Dice per {unit}", "patient_dice", counted(len(dice), unit))
-    by_slice = mean("Mean Dice per slice", "dice")
-    return [
-        *((by_patient, by_slice) if unit == PATIENT else (by_slice, by_patient)),
-        Highlight(f"Median Dice per {unit}", f"{median(dice):.3f}", f"range {_span([min(dice), max(dice)])}"),
-        *(mean(f"{_OVERLAPS[key]} per {unit}", f"patient_{key}") for key in ("sensitivity", "precision")),
+        chart = charts.ranking(dice, "Dice per scan", summary["scan_dice"], interval, "scan")
+        figures.append(Figure("scans", "Each scan's Dice, as the mean over its labels.", chart))
+    if dice:
+        spread = f"95% interval {_span(interval)}, " if interval else ""
+        sizes = f"{counted(len(dice), 'scan')} of {counted(summary['patients'], unit)}"
+        worst = min(dice, key=dice.__getitem__)
+        highlights = [
+            Highlight("Mean Dice per scan", f"{summary['scan_dice']:.3f}", spread + sizes),
+            Highlight("Median", f"{median(dice.values()):.3f}"),
+            Highlight("Worst", f"{dice[worst]:.3f}", worst),
+        ]
+        highlights += [Highlight(_CCR[key], f"{summary[key]:.4f}", "mean per slice") for key in _CCR if ccr]
+    rows = [
+        {"Label": name, "Dice per scan": scores["scan_dice"], "95% interval": _span(scores["intervals"]["scan_dice"])}
+        | _pick(scores, _distances(summary))
+        for name, scores in summary["per_class"].items()
     ]
+    return Section("Scores", _clean_up(summary), [Table("What was segmented", rows)], figures, highlights)
+
+
+def agreement(summary: Mapping[str, Any], scans: Sequence[Row]) -> list[Section]:
+    """None for a single scan."""
+    labels = summary["per_class"]
+    found = {name: one["agreement"] for name, one in labels.items() if one.get("agreement", {}).get("scans", 0) > 1}
+    if not found:
+        return []
+    unit = next(iter(found.values()))["unit"]
+    rows = [
+        {"Label": name, **_pick(one, {key: text.format(unit) for key, text in _AGREEMENT.items()})}
+        for name, one in found.items()
+    ]
+    shown = sorted(found, key=lambda name: found[name]["icc"] or 0)[:_MOST_PLOTS]
+    pairs = {name: np.array(size_pairs(scans, f":{name}" * (len(labels) > 1), unit)) for name in found if name in shown}
+    chart = charts.bland_altman(
+        pairs, {name: [found[name][key] for key in ("low", "bias", "high")] for name in pairs}, unit
+    )
+    caption = "Bland-Altman plots, with a point for each scan." + " These labels agree least." * (
+        len(found) > len(pairs)
+    )
+    return [
+        Section("Agreement in size", _AGREEMENT_TEXT, [Table("Per label", rows)], [Figure("agreement", caption, chart)])
+    ]
+
+
+def size_pairs(scans: Sequence[Row], suffix: str, unit: str | None) -> list[tuple[float, float]]:
+    """A label's true and predicted size in each scan that has them in that unit."""
+    measured = (row for row in scans if row["unit"] == unit and row[f"true_size{suffix}"] is not None)
+    return [(row[f"true_size{suffix}"], row[f"predicted_size{suffix}"]) for row in measured]
 
 
 def _clean_up(summary: Mapping[str, Any]) -> str:
@@ -77,8 +111,8 @@ def _clean_up(summary: Mapping[str, Any]) -> str:
     )
 
 
-def _tables(summary: Mapping[str, Any], slices: Sequence[Row], patients: Sequence[Row], unit: str) -> list[Table]:
-    distances = {
+def _distances(summary: Mapping[str, Any]) -> dict[str, str]:
+    return {
         key: heading
         for length in summary["distance_units"]
         for key, heading in {
@@ -86,9 +120,20 @@ def _tables(summary: Mapping[str, Any], slices: Sequence[Row], patients: Sequenc
             f"surface_dice_{length}": f"Surface Dice ({summary['tolerance']:g} {length})",
         }.items()
     }
+
+
+def details(
+    summary: Mapping[str, Any],
+    slices: Sequence[Row],
+    scans: Sequence[Row],
+    patients: Sequence[Row],
+    unit: str,
+    ccr: bool,
+) -> Section:
+    distances, shown = _distances(summary), _OVERLAPS | (_CCR if ccr else {})
     means = [
-        {"Mean over": f"{unit.capitalize()}s", "Count": summary["patients"], **_pick(summary, _SCORES, "patient_")},
-        {"Mean over": "Slices", "Count": summary["slices"], **_pick(summary, _SCORES)},
+        {"Mean over": f"{unit.capitalize()}s", "Count": summary["patients"], **_pick(summary, shown, "patient_")},
+        {"Mean over": "Slices", "Count": summary["slices"], **_pick(summary, shown)},
     ]
     classes = list(summary["per_class"].items())
     several = len(classes) > 1
@@ -102,18 +147,24 @@ def _tables(summary: Mapping[str, Any], slices: Sequence[Row], patients: Sequenc
         for name, scores in classes + [("All", summary)] * several
     ]
     columns = (
-        {"dice": "Dice", **{f"dice:{name}": f"Dice, {name}" for name, _ in classes}} | _SCORES | distances | _REMOVED
+        {"dice": "Dice", **{f"dice:{name}": f"Dice, {name}" for name, _ in classes}} | shown | distances | _REMOVED
     )
-    worst_first = sorted(patients, key=lambda row: 2 if row["dice"] is None else row["dice"])
     images = zip(image_names(slices), slices, strict=True)
-    return [
+
+    def worst_first(rows: Sequence[Row], key: str, heading: str) -> Table:
+        ranked = sorted(rows, key=lambda row: 2 if row["dice"] is None else row["dice"])
+        return Table(
+            f"Per {heading}, worst first", [_pick(row, {key: heading.capitalize()} | columns) for row in ranked]
+        )
+
+    tables = [
         Table("Means", means),
         Table("Per label (other overlaps and counts are per slice, distances per case)", class_rows),
-        Table(
-            f"Per {unit}, worst first", [_pick(row, {"patient": unit.capitalize()} | columns) for row in worst_first]
-        ),
+        worst_first(scans, "name", "scan"),
+        worst_first(patients, "patient", unit),
         Table("Per image", [{"Image": name, **_pick(row, columns)} for name, row in images]),
     ]
+    return Section("All scores", tables=tables, small_print=_CCR_TEXT * ccr + _DEFINITIONS.format(unit=unit))
 
 
 def image_names(slices: Sequence[Row]) -> list[str]:

@@ -117,12 +117,15 @@ def _announce(trainer: Trainer, precision: str, timed: bool) -> None:
     if timed:
         say("Compiling.")
         trainer.compile()
-    say("Figures are training/validation." + " The first epoch includes compilation." * (not timed))
+    say(
+        f"Figures are {'training/validation' if trainer.validates else 'of training'}."
+        + " The first epoch includes compilation." * (not timed)
+    )
 
 
 def _figures(objective: Objective, **parts: Measures) -> dict[str, float | None]:
     figures = {}
-    for part, measures in parts.items():
+    for part, measures in ((part, measures) for part, measures in parts.items() if measures):
         sums = {name: values.sum(0, np.float64) for name, values in measures.items()}
         figures[part] = {"loss": float(losses.total(sums)), **objective.metrics(measures)}
-    return {f"{part}_{key}": figures[part][key] for key in figures["val"] for part in figures}
+    return {f"{part}_{key}": figures[part][key] for key in figures["train"] for part in figures}

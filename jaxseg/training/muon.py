@@ -1,6 +1,7 @@
 """Muon (Jordan et al., 2024): a kernel's update moves it equally along all its directions, the weak ones too."""
 
 import math
+from collections.abc import Collection
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +16,14 @@ _ADAM_RMS = 0.2  # about that of Adam's updates, so that one learning rate serve
 _LEAST_WIDTH = 8
 
 
-def muon(adam: optax.GradientTransformation, learning_rate: float, momentum: float) -> optax.GradientTransformation:
-    """For hidden kernels. `adam` updates the rest: biases, scales, a narrow first layer and the head."""
+def muon(
+    adam: optax.GradientTransformation, learning_rate: float, momentum: float, spared: Collection[str] = ()
+) -> optax.GradientTransformation:
+    """For hidden kernels. `adam` updates the rest: biases, scales, a narrow first layer, the head, and what is `spared`."""
 
-    def rule(path: tuple[str, ...], weights: Array) -> str:
-        return "muon" if weights.ndim > 1 and min(weights.shape[-2:]) >= _LEAST_WIDTH and "head" not in path else "adam"
+    def rule(path: tuple[object, ...], weights: Array) -> str:
+        hidden = weights.ndim > 1 and min(weights.shape[-2:]) >= _LEAST_WIDTH and "head" not in path
+        return "muon" if hidden and path[0] not in spared else "adam"
 
     steps = optax.trace(momentum, nesterov=True), optax.stateless_with_tree_map(lambda update, _: orthogonal(update))
     rules = {"muon": optax.chain(*steps, optax.scale(-learning_rate * _ADAM_RMS)), "adam": adam}

@@ -36,8 +36,10 @@ class Sampler:
 
     def __init__(self, store: SliceStore, grid: Grid, sampling: Sampling, targets: np.ndarray) -> None:
         self.store, self.targets, self._grid, self.sampling = store, targets, grid, sampling
-        self._shapes = np.array([store.shape(case) for case in range(len(store.index))])
-        self.windows: Places = np.array([place for case in range(len(store.index)) for place in self._windows(case)])
+        self._shapes = np.array([store.shape(case) for case in range(len(store.index))]).reshape(-1, 3)
+        self.windows: Places = np.array(
+            [place for case in range(len(store.index)) for place in self._windows(case)]
+        ).reshape(-1, 4)
         self._depths: dict[tuple[int, int], dict[int, list[int]]] = {}
         self.patch = sampling.crop or grid.patch
         # Whether each place drawn is one of `windows`, and so the same in every epoch.

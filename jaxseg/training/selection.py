@@ -20,7 +20,7 @@ class Selection:
 
     def best_epoch(self, history: History) -> int:
         """The best on validation. Under a falling rate, the last that is about as good as any before it."""
-        if not (self.falling_rate and self.metric):
+        if not (self.falling_rate and self.metric and "val_loss" in history[0]):
             return self._top(history)
         scores = [self._rank(row)[0] for row in history]
         means = [fmean(scores[:epoch][-_SMOOTHED:]) for epoch in range(1, len(scores) + 1)]
@@ -33,4 +33,5 @@ class Selection:
         return max(history, key=self._rank)["epoch"]
 
     def _rank(self, row: Mapping[str, Any]) -> tuple[float, float]:
-        return row.get(f"val_{self.metric}") or 0.0, -row["val_loss"]
+        """Without validation, later is better."""
+        return row.get(f"val_{self.metric}") or 0.0, -row.get("val_loss", -row["epoch"])

@@ -83,7 +83,8 @@ def optimiser(
 
     adam = plan.adam
     base = _with_plain_state(own) if own else optax.adam(adam.learning_rate, adam.beta1, adam.beta2, adam.epsilon)
-    base = muon(base, adam.learning_rate, adam.beta1) if plan.muon else base
+    if plan.muon:  # it gains little for a pretrained encoder, whose wide layers would cost most
+        base = muon(base, adam.learning_rate, adam.beta1, () if plan.encoder_rate is None else model.encoders)
     if plan.encoder_rate is None:
         return base
     return optax.chain(base, optax.masked(optax.scale(plan.encoder_rate), encoder_kernels))

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import jax
@@ -77,6 +77,10 @@ class Trainer:
         return merge(self._frozen, self._parallel.gather(self.state.variables))
 
     @property
+    def validates(self) -> bool:
+        return bool(len(self._val_places))
+
+    @property
     def steps_done(self) -> int:
         return int(self.state.step)
 
@@ -90,8 +94,10 @@ class Trainer:
     def compile(self) -> None:
         """Compile both steps now, side by side, and change nothing."""
         batch = next(self._batches(self._train, self._train.windows[:1], np.random.default_rng(0)))
-        val = next(self._batches(self._val, self._val_places, None))
-        steps = (self._step, self.state, self._frozen, batch, np.float32(0)), (self._validate, self.variables, val)
+        steps: list[Any] = [(self._step, self.state, self._frozen, batch, np.float32(0))]
+        steps += [
+            (self._validate, self.variables, val) for val in islice(self._batches(self._val, self._val_places, None), 1)
+        ]
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda step: step[0].lower(*step[1:]).compile(), steps))
 
@@ -118,6 +124,7 @@ class Trainer:
         return np.unique(measures["place"][late][wrong], axis=0).tolist()
 
     def validate(self) -> Measures:
+        """Empty where no case is held out."""
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(self.state.variables))):
             raise DivergedError("The weights turned NaN")
         variables, batches = self.variables, self._batches(self._val, self._val_places, None)
@@ -156,4 +163,4 @@ def _collect(steps: Iterator[Any], samples: int) -> Measures:
             fetch(running.popleft())
     for measures in running:
         fetch(measures)
-    return {key: np.concatenate([step[key] for step in fetched])[:samples] for key in fetched[0]}
+    return {key: np.concatenate([step[key] for step in fetched])[:samples] for key in (fetched or [{}])[0]}

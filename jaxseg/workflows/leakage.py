@@ -1,5 +1,6 @@
 """Which cases of a data set an earlier run has already met."""
 
+from collections import Counter
 from dataclasses import replace
 from os import PathLike, fspath
 
@@ -52,11 +53,25 @@ def keep_parts(dataset: Dataset, earlier: str | PathLike[str]) -> Dataset:
                 "Move them to train, or use --allow-leaks."
             )
         return dataset
-    by_patient = {case.patient: part for part, case in met if part}
-    records = [replace(case, split=by_patient.get(case.patient, case.split)) for case in dataset.records]
-    if records == dataset.records:
+    if not dataset.part("val"):  # all train, so nothing can leak
         return dataset
-    if not {"train", "val"} <= {case.split for case in records}:
+    by_patient = {case.patient: part for part, case in met if part}
+    if all(by_patient.get(case.patient, case.split) == case.split for case in dataset.records):
+        return dataset
+    new: dict[str | None, str | None] = {
+        case.patient: case.split for case in dataset.records if case.patient not in by_patient
+    }
+    digests = Counter(digest for digest in dataset.digests if digest)
+    linked = {
+        case.patient for case, one in zip(dataset.records, dataset.digests, strict=True) if digests[one or ""] > 1
+    }
+    spare = [patient for patient, part in new.items() if part == "train" and patient not in linked]
+    for part in ("val", "test"):  # a new patient replaces those that may no longer be held out, but one still trains
+        if part not in (by_patient | new).values() and spare[1:]:
+            new[spare.pop()] = part
+    placed = new | by_patient
+    if not ({"train"} if dataset.labels else {"train", "val"}) <= set(placed.values()):
         raise JaxsegError(f"What {fspath(earlier)} met leaves no case to train or validate on. Add patients.")
     note = f"Patients that {fspath(earlier)} met stay in the part they had there."
+    records = [replace(case, split=placed[case.patient]) for case in dataset.records]
     return replace(dataset, records=records, notes=[*dataset.notes, note])

@@ -12,8 +12,9 @@ from jaxseg.data.case import Record
 from jaxseg.data.mask_files import label_list
 from jaxseg.data.stacks import numbered_runs
 from jaxseg.errors import JaxsegError, refuse
-from jaxseg.files import append_csv, read_csv, write_csv, write_json
+from jaxseg.files import append_csv, read_csv, write_csv, write_json, write_text
 from jaxseg.inference.predictor import Extras, Predictor, Row
+from jaxseg.inference.segmentation import OBJECTS, REVIEW
 
 _UNFINISHED = ".unfinished.json"  # the job that is writing here, or was interrupted
 _REMEDY = "Choose another --out, or add --overwrite. --resume continues an interrupted prediction."
@@ -21,8 +22,8 @@ _REMEDY = "Choose another --out, or add --overwrite. --resume continues an inter
 
 class OutputFolder:
     def __init__(self, path: Path, predictor: Predictor, extras: Extras) -> None:
-        self.path, self._predictor, self._extras = path, predictor, extras
-        self._table = path / predictor.table
+        self.path, self.predictor, self.extras = path, predictor, extras
+        self._table, self._tables = path / predictor.table, [path / name for name in predictor.tables(extras)]
 
     @contextmanager
     def writing(
@@ -32,9 +33,8 @@ class OutputFolder:
         if overwrite and resume:
             raise JaxsegError("Give --resume or --overwrite, not both.")
         files, marker = self._files(records), self.path / _UNFINISHED
-        ours = not self._table.exists() or self._table.read_bytes().startswith(b"name,")
-        rows = read_csv(self._table) if ours and self._table.exists() else []
-        listed, begun = {row["name"] for row in rows}, set()
+        foreign = [table for table in self._tables if table.exists() and not _is_ours(table)]
+        listed, begun = {row["name"] for row in _rows(self._table)}, set()
         if resume and marker.exists():
             unfinished = _read_json(marker)
             if unfinished["job"] != job:
@@ -48,29 +48,31 @@ class OutputFolder:
         guarded = set() if overwrite else names - begun - (listed if resume else set())
         if taken := [file for name in sorted(guarded) for file in files[name] if file.exists()]:
             raise JaxsegError(f"{len(taken)} output(s) exist, such as {taken[-1]}. {_REMEDY}")
-        if (not ours and not overwrite) or guarded & listed:
-            raise JaxsegError(f"{self._table} holds results that would be replaced. {_REMEDY}")
+        if (foreign and not overwrite) or guarded & listed:
+            raise JaxsegError(f"{[*foreign, self._table][0]} holds results that would be replaced. {_REMEDY}")
         try:
             self._name_labels({files[name][0].parent for name in names if files[name]}, overwrite)
-            if names & listed or not ours:  # so that a row always stands for this job's finished files
-                self._keep_only([row for row in rows if row["name"] not in names])
+            self._drop_rows(names)
             write_json(marker, {"job": job, "names": sorted(names | begun)})
             yield due
+            self._finish_tables()
             marker.unlink()
         except KeyboardInterrupt:
             raise KeyboardInterrupt("Continue with the same command and --resume.") from None
         except OSError as error:
             raise JaxsegError(f"{self.path} cannot be written: {error}\nContinue with --resume.") from error
 
-    def add(self, record: Record, found: list[Row]) -> list[Row]:
+    def add(self, record: Record, tables: dict[str, list[Row]]) -> list[Row]:
         """List a case whose files are written. Its rows are on the disk before the next case's files are."""
-        rows = [{"name": record.name, **row} for row in found]
-        append_csv(self._table, rows)
+        for table in self._tables:
+            patient = {"patient": record.patient} if self.predictor.labels and table.name != REVIEW else {}
+            if rows := [{"name": record.name, **row, **patient} for row in tables[table.name]]:
+                append_csv(table, rows)
         return rows
 
     def _name_labels(self, folders: set[Path], overwrite: bool) -> None:
         """A list beside the masks says what their values mean, so no other model's masks may join them."""
-        labels, format = self._predictor.labels, self._extras.format
+        labels, format = self.predictor.labels, self.extras.format
         if not labels or labels.layered or format != "same":
             return
         wanted, paths = label_list(labels) if labels.titles else None, [folder / OWN_LIST for folder in sorted(folders)]
@@ -82,15 +84,26 @@ class OutputFolder:
             else:
                 path.unlink(missing_ok=True)
 
-    def _keep_only(self, rows: Sequence[Row]) -> None:
-        if rows:
-            write_csv(self._table, rows)
-        else:
-            self._table.unlink()
+    def _drop_rows(self, names: set[str]) -> None:
+        """So that a row always stands for the files that are there, in whichever table an earlier job put it."""
+        earlier = [table for table in [self.path / OBJECTS] if self.predictor.labels and _rows(table)]
+        for table in dict.fromkeys([*reversed(self._tables), *earlier]):
+            rows = _rows(table)
+            if not (kept := [row for row in rows if row["name"] not in names]):
+                table.unlink(missing_ok=True)
+            elif len(kept) < len(rows):
+                write_csv(table, kept)
+
+    def _finish_tables(self) -> None:
+        review, objects = self.path / REVIEW, self.path / OBJECTS
+        if review in self._tables and (rows := _rows(review)):
+            write_csv(review, sorted(rows, key=lambda row: float(row["confidence"])))
+        if objects in self._tables and not objects.exists():
+            write_text(objects, "name,label,object,pixels\n")
 
     def _due(self, records: Sequence[Record], done: set[str]) -> list[Record]:
         """Pictures that may be one scan are predicted together, or their masks would differ."""
-        stacks = self._predictor.preprocessing.stack_depth
+        stacks = self.predictor.preprocessing.stack_depth
         runs = [list(run) for run in numbered_runs(records, lambda record: record)]
         runs = [part for run in runs for part in ([run] if len(run) <= stacks else [[record] for record in run])]
         return [record for run in runs if not done.issuperset(one.name for one in run) for record in run]
@@ -105,7 +118,7 @@ class OutputFolder:
         writers, paths = defaultdict(list), {}
         for record in records:
             with suppress(JaxsegError):  # an unreadable input gets no output, and is named later
-                outputs = self._predictor.output_files(record, self._extras)
+                outputs = self.predictor.output_files(record, self.extras)
                 files[record.name] = [self.path / file for file in outputs.values()]
                 for file in files[record.name]:
                     paths[key(file)] = file
@@ -124,6 +137,15 @@ class OutputFolder:
             ]
         )
         return files
+
+
+def _is_ours(table: Path) -> bool:
+    with table.open("rb") as file:
+        return file.readline().startswith(b"name,confidence,warnings" if table.name == REVIEW else b"name,")
+
+
+def _rows(table: Path) -> list[dict[str, str]]:
+    return read_csv(table) if table.exists() and _is_ours(table) else []
 
 
 def _read_json(path: Path) -> Any:

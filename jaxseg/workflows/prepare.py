@@ -8,6 +8,7 @@ from jaxseg.data.dataset import Dataset, open_dataset
 from jaxseg.data.folds import fold, pooled
 from jaxseg.data.layouts import Globs
 from jaxseg.data.listing import some
+from jaxseg.data.partition import FEW_PATIENTS
 from jaxseg.data.read import read_case
 from jaxseg.errors import JaxsegError
 from jaxseg.inference import model_file
@@ -20,6 +21,7 @@ from jaxseg.run_folder import Run
 from jaxseg.training.setup import OwnParts
 from jaxseg.workflows.leakage import keep_parts
 from jaxseg.workflows.own_parts import require_logits
+from jaxseg.workflows.unlabelled import left_aside
 
 
 def read_data(config: Config, own: OwnParts | None = None, resumed: Run | None = None) -> Dataset:
@@ -27,7 +29,7 @@ def read_data(config: Config, own: OwnParts | None = None, resumed: Run | None =
     dataset = open_dataset(
         (own and own.data) or str(config.data),
         masks=task == "segmentation",
-        globs=Globs(config.images, config.masks),
+        globs=Globs(config.images, config.masks, unlabelled=left_aside(resumed) | left_aside(earlier_run(config))),
         names=config.names,
         classes=config.classes,
         patient_pattern=config.patient_pattern,
@@ -35,6 +37,7 @@ def read_data(config: Config, own: OwnParts | None = None, resumed: Run | None =
         pixel_size=config.pixel_size,
         allow_leaks=config.allow_leaks,
         seed=config.split_seed,
+        few=_few(config, resumed),
     )
     if task == "classification" and (unlabelled := [case.name for case in dataset.records if not case.label]):
         raise JaxsegError(f"{some(unlabelled)}: no class. Give a folder per class, or a label column in a manifest.")
@@ -45,6 +48,17 @@ def read_data(config: Config, own: OwnParts | None = None, resumed: Run | None =
     if config.allow_leaks or (config.folds and not config.fold) or not (earlier := resumed or earlier_run(config)):
         return dataset
     return keep_parts(dataset, earlier)
+
+
+def _few(config: Config, resumed: Run | None) -> int:
+    """Up to how many patients all train. A paper's model keeps its split wherever there can be one."""
+    named = preset_for(config)
+    validated = resumed and any(
+        "val_loss" in row for run in (resumed, Run(resumed.folder / "fold1")) for row in run.history
+    )
+    if named.spec.task != "segmentation" or validated:
+        return 0
+    return FEW_PATIENTS if named.recipe == "planned" else 2 * (not config.folds)
 
 
 def untrained(plan: Plan, dataset: Dataset, own: OwnParts) -> Predictor:

@@ -9,13 +9,13 @@ from jaxseg.data.listing import counted
 from jaxseg.errors import JaxsegError
 from jaxseg.evaluation.scorers import Scores
 from jaxseg.files import write_csv, write_json
-from jaxseg.reporting.console import say
+from jaxseg.reporting.console import dice_line, say
 from jaxseg.reporting.page import write_report
 from jaxseg.run_folder import METRICS
 
 Part = Literal["train", "val", "test", "all"]
 _FAILED = 0.2
-TABLES = ("images.csv", "patients.csv", "volumes.csv")
+TABLES = ("images.csv", "scans.csv", "patients.csv", "volumes.csv")
 
 
 def choose(
@@ -44,6 +44,8 @@ def deliver(
 ) -> dict[str, Any]:
     """Return the summary and, given a folder, write it there with the tables and a report."""
     say(*(failed := failed_labels(scores.summary)))
+    if "scan_dice" in scores.summary:
+        say(dice_line(scores.summary))
     if out:
         for name, rows in scores.tables.items():
             write_csv(Path(out) / f"{name}.csv", rows)
@@ -57,7 +59,7 @@ def failed_labels(summary: Mapping[str, Any]) -> list[str]:
     return [
         f"Label {name} scores a Dice of only {dice:.2f}: the model has not learnt it. Its masks cannot be used."
         for name, scores in summary.get("per_class", {}).items()
-        if (dice := scores["patient_dice"]) is not None and dice < _FAILED
+        if (dice := scores["scan_dice"]) is not None and dice < _FAILED
     ]
 
 

@@ -14,7 +14,7 @@ def trained(monkeypatch):
     def train(name, data, minutes, seed, run):
         assert not run.exists()
         calls.append((name, seed))
-        return {"seconds": 70 + seed, "training_seconds": 60, "steps": 9, "dice": {name: 0.5 + seed / 10}}
+        return {"seconds": 70 + seed, "training_seconds": 60, "steps": 9, "dice": {name: [0.5 + seed / 10, 0.7]}}
 
     monkeypatch.setattr(dice, "run_jaxseg", lambda *arguments: train("jaxseg", *arguments))
     monkeypatch.setattr(dice, "run_peer", lambda _, *arguments: train("smp", *arguments))
@@ -28,8 +28,11 @@ def test_runs_alternate_and_only_finished_ones_are_reused(trained, tmp_path, cap
     dice.main([*common, "--torch-python", "sh", "--peer-seeds", "0"])
     assert trained == [("jaxseg", 1), ("jaxseg", 0), ("smp", 0), ("jaxseg", 2)]
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert "jaxseg 0 1 2 0.600 (0.500 to 0.700) 9 (9 to 9) 60 (60 to 60) 11 (10 to 12) 71 (70 to 72)" in lines
-    assert "smp 0 0.500 9 60 10 70" in lines
+    assert (
+        "jaxseg 0 1 2 0.600 (0.500 to 0.700) 0.700 (0.700 to 0.700) "
+        "9 (9 to 9) 60 (60 to 60) 11 (10 to 12) 71 (70 to 72)" in lines
+    )
+    assert "smp 0 0.500 0.700 9 60 10 70" in lines
     assert len(json.loads((tmp_path / "dice-1min.json").read_text())["runs"]) == 4
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from jaxseg.reporting.figures import colour, contact_sheet, overlay, save_overlay, tiles
+from jaxseg.reporting.figures import colour, contact_sheet, overlay, save_overlay, tile
 from tests.evaluation.cases import label_map, make_case, square
 
 LABELS = label_map(0, 1, 2)
@@ -32,7 +32,7 @@ def test_deep_images_are_stretched_not_clipped(dtype):
 
 
 def test_tiles_keep_physical_proportions():
-    assert tiles(make_case(square(0, 4), spacing=(1, 4, 1)), 0, [None])[0].size == (48, 192)
+    assert tile(make_case(square(0, 4), spacing=(1, 4, 1)), 0, None).size == (48, 192)
 
 
 def test_an_image_keeps_its_size_and_a_volume_shows_its_marked_slices(tmp_path):

@@ -75,7 +75,7 @@ def test_empty_masks():
 def test_nothing_to_find_gives_null_not_a_perfect_score(pairs):
     scores = score(*pairs)
     assert json.loads(json.dumps(scores.summary(), allow_nan=False))["dice"] is None
-    assert [section.title for section in scores.sections()] == ["Scores"]
+    assert [section.title for section in scores.sections()] == ["Scores", "All scores"]
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -118,7 +118,7 @@ def test_units_are_labelled_and_never_averaged():
     summary = scores.summary()
     assert (summary["hd95"], summary["hd95_pixels"], summary["hd95_mm"]) == (None, 4, 2)
     assert (summary["surface_dice_pixels"], summary["surface_dice_mm"]) == (0, 1)
-    assert {"HD95 (mm)", "Surface Dice (2 pixels)"} <= set(scores.sections()[0].tables[1].headings)
+    assert {"HD95 (mm)", "Surface Dice (2 pixels)"} <= set(scores.sections()[0].tables[0].headings)
     assert score(pair, tolerance=4).summary()["surface_dice"] == 1
 
 
@@ -132,12 +132,14 @@ def test_only_a_volume_is_measured_in_3d():
     assert files.summary()["hd95"] == pytest.approx(math.hypot(16, 16))
 
 
-def test_ccr_never_stands_alone():
-    for table in score((square(0, 4), square(1, 4))).sections()[0].tables:
-        assert "CCR" not in table.headings or {"Dice", "All-background CCR"} <= set(table.headings)
+def test_ccr_is_shown_only_for_the_papers_and_never_alone():
+    scores = score((square(0, 4), square(1, 4)))
+    assert not any("CCR" in table.headings for section in scores.sections() for table in section.tables)
+    tables = [table for table in scores.sections(ccr=True)[-1].tables if "CCR" in table.headings]
+    assert tables and all({"Dice", "All-background CCR"} <= set(table.headings) for table in tables)
 
 
-def test_examples_run_from_worst_to_best_and_cases_are_not_kept():
+def test_cases_are_not_kept():
     truth = np.ones((1, 200, 200), np.uint8)
     scores = score((square(0, 1), square(0, 1)))
     masks = []
@@ -146,10 +148,6 @@ def test_examples_run_from_worst_to_best_and_cases_are_not_kept():
         scores.add(case, truth * (np.arange(200)[:, None] < rows))
         masks.append(weakref.ref(case.mask))
     assert sum(mask() is not None for mask in masks) == 1
-    dice = [float(figure.caption.split()[2].rstrip(",")) for figure in scores.sections()[-1].figures]
-    assert (len(dice), dice[0], dice[-1]) == (12, 0, 1)
-    assert dice == sorted(dice)
-    assert np.diff(dice[:-1]).max() < 0.12
 
 
 @pytest.mark.parametrize(

@@ -33,5 +33,5 @@ def test_a_label_that_a_part_lacks_or_that_is_not_learnt_is_named():
     masks[:, :4], masks[0, 8:12] = 1, 2
     _, dataset = planned(np.random.default_rng(0).integers(0, 255, masks.shape, np.uint8), masks)
     assert sum("case shows label 2" in note for note in dataset.notes) == 2
-    (note,) = failed_labels({"per_class": {"liver": {"patient_dice": 0.9}, "cyst": {"patient_dice": 0.01}}})
+    (note,) = failed_labels({"per_class": {"liver": {"scan_dice": 0.9}, "cyst": {"scan_dice": 0.01}}})
     assert note.startswith("Label cyst")

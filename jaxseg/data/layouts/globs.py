@@ -22,6 +22,7 @@ class Globs:
     images: str | None = None
     masks: str | None = None
     otherwise: "Globs | None" = None  # a run's own, which count only where they match
+    unlabelled: frozenset[str] = frozenset()  # the names of scans that are known to have no mask
 
     def for_files(self, places: list[Place], folder: Path) -> "Globs":
         saved = self.otherwise or Globs()
