@@ -42,7 +42,7 @@ class Traits:
         brightness = np.quantile(grey[0][tissue], _QUANTILES).clip(min=0) + 2 * _DARK
         texture = np.abs(grey[1:] - grey[0])[:, tissue].mean(1) + 1e-3
         colour = values[0][tissue].std(-1).mean() + _DARK
-        is_ct = scan[0].modality == "CT" or looks_like_ct(points[:1, ..., 0])
+        is_ct = scan[0].modality == "CT" or looks_like_ct(points[None, :1, :, 0])
         return cls(is_ct, len(slices) > 1, np.log([*brightness, *texture, colour]))
 
 

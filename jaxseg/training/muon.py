@@ -19,7 +19,7 @@ _LEAST_WIDTH = 8
 def muon(
     adam: optax.GradientTransformation, learning_rate: float, momentum: float, spared: Collection[str] = ()
 ) -> optax.GradientTransformation:
-    """For hidden kernels. `adam` updates the rest: biases, scales, a narrow first layer, the head, and what is `spared`."""
+    """For hidden kernels. `adam` updates biases, scales, a narrow first layer, the head, and the modules `spared`."""
 
     def rule(path: tuple[object, ...], weights: Array) -> str:
         hidden = weights.ndim > 1 and min(weights.shape[-2:]) >= _LEAST_WIDTH and "head" not in path

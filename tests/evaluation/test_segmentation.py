@@ -180,9 +180,9 @@ def test_what_clean_up_removed_is_counted_at_every_level():
     assert json.loads(json.dumps(scores.summary()))["removed"] == {"pixels": 16, "foreground": 4, "cases": 1}
     assert [row.get("removed_pixels") for row in scores.slice_rows()] == [None, 15, 1, 0, 0]
     assert [row["removed_pixels"] for row in scores.patient_rows()] == [16, 0]
-    section, worst, *_ = scores.sections()
+    section, worst, *_, details = scores.sections()
     assert "removed 16 predicted pixels from 1 of 3 cases; 4 of those pixels (25%)" in section.text
-    assert "Removed pixels" in section.tables[2].headings
-    assert "Removed by clean-up" in worst.legend
+    assert "Removed pixels" in details.tables[2].headings
+    assert "Clean-up removed 16 pixels" in worst.figures[0].caption
     with pytest.raises(JaxsegError, match=r"a\.nii.*booleans"):
         scores.add(make_case(truth, "a.nii"), 0 * truth, removed.astype(np.uint8))

@@ -42,7 +42,7 @@ def test_class_folders_need_no_masks(tmp_path):
 
 def test_too_few_patients_is_said_but_is_no_fault(tmp_path):
     result = check(pairs(tmp_path, "p1/a", "p1/b"))
-    assert "Found 1 distinct patient" in result.text and not result.problems
+    assert "With only 1 patient" in result.text and not result.problems
 
 
 def test_an_ambiguous_folder_can_be_checked_as_one_pair(tmp_path):
