@@ -95,6 +95,12 @@ def measure(predictor: SegmentationPredictor, scan: list[Case]) -> Iterator[tupl
         yield name, *(dice(mask, change.mask(truth), labels) for mask in (change.mask(whole), found))
 
 
+def some_scans(run: Run, predictor: SegmentationPredictor, split: str, most: int) -> list[list[Case]]:
+    cases = map(read_case, read_data(run.config).part(split))
+    every = list(scans(stacked(cases, predictor.preprocessing.stack_depth), lambda case: case))
+    return every[:: -(-len(every) // most)]
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.fields", description=__doc__)
     parser.add_argument("run", type=Path, help="a run folder, whose data are still where it found them")
@@ -103,10 +109,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = parser.parse_args(argv)
     predictor = replace(jaxseg.load(options.run), remark=lambda *_: None)
     assert isinstance(predictor, SegmentationPredictor)
-    cases = map(read_case, read_data(Run(options.run).config).part(options.split))
-    every = list(scans(stacked(cases, predictor.preprocessing.stack_depth), lambda case: case))
     scores = defaultdict(list)
-    for scan in every[:: -(-len(every) // options.scans)]:
+    for scan in some_scans(Run(options.run), predictor, options.split, options.scans):
         for name, *pair in measure(predictor, scan):
             scores[name].append(pair)
     lines = [["", "scans", "whole", "changed", "difference"]]
