@@ -54,13 +54,18 @@ class Reviewer:
         traits, familiar = Traits.of(scan, self.preprocessing, scale), self.familiar
         pixels, inside, everywhere = np.sum([one.sums for one in agreements], axis=0)
         # A lone slice of a volume may lack any label, and says nothing of its size.
-        comparable = familiar if familiar and familiar.has_depth == traits.has_depth else None
+        comparable = familiar if familiar and traits.has_depth in familiar.has_depth else None
         counted = (pixels > 0) | np.isin(self.labels.foreground, comparable.always if comparable else ())
         soft_dice = 2 * inside[counted] / (pixels + everywhere)[counted].clip(min=1)
         confidence = float(soft_dice.mean()) if counted.any() else 1 - max(one.peak for one in agreements)
         warnings = [*self._of_intensities(scan[0], traits), *self._of_scale(scan[0], scale)]
         if familiar and not warnings and familiar.distance(traits) > familiar.farthest:
             warnings.append("Its contrast or texture is unlike the training scans'.")
+        if familiar and not comparable:
+            own, usual = (
+                ("has several slices", "single pictures") if traits.has_depth else ("is one picture", "volumes")
+            )
+            warnings.append(f"It {own}, and the training scans were {usual}.")
         if comparable:
             warnings += self._of_labels(comparable, pixels * self.preprocessing.grid.voxel(scan[0].geometry, scale))
             if confidence < comparable.least_confidence and pixels.any():

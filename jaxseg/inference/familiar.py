@@ -51,7 +51,7 @@ class Familiar:
     """Saved with the model. Sizes are in the network's voxels."""
 
     is_ct: bool
-    has_depth: bool
+    has_depth: tuple[bool, ...]  # the kinds that occurred: single pictures, scans of several slices, or both
     appearance: tuple[float, ...]  # the mean
     whitening: tuple[tuple[float, ...], ...]
     farthest: float  # of `distance`
@@ -70,7 +70,7 @@ class Familiar:
         usual = np.percentile(confidences, [5, 50]) if confidences else (0, 0)
         return cls(
             is_ct=any(scan.is_ct for scan in scans),
-            has_depth=2 * sum(scan.has_depth for scan in scans) > len(scans),
+            has_depth=tuple(sorted({scan.has_depth for scan in scans})),
             appearance=tuple(mean.tolist()),
             whitening=tuple(map(tuple, whitening.tolist())),
             farthest=max(_BEYOND * float(np.percentile(held_out, _USUAL)), _LEAST_STRANGE),

@@ -86,8 +86,8 @@ def ranking(scores: Mapping[str, float], title: str, mean: float, interval: Sequ
 
 
 def bland_altman(pairs: Mapping[str, np.ndarray], limits: Mapping[str, Sequence[float]], unit: str) -> bytes:
-    """A panel per title of (true, predicted) pairs, with lines at the lower limit, the bias and the upper limit."""
-    figure, grid = _panels(list(pairs), 3, height=3.2)
+    """A panel per label of (true, predicted) pairs, with lines at the lower limit, the bias and the upper limit."""
+    figure, grid = _panels([f"Label {name}" for name in pairs], 3, height=3.2)
     for axes, (title, both) in zip(grid, pairs.items(), strict=True):
         axes.axhline(0, color="#bbbbbb", linewidth=0.8)
         axes.plot(both.mean(1), both[:, 1] - both[:, 0], ".", color=_COLOURS[0], markersize=8, alpha=0.8)

@@ -78,6 +78,8 @@ class SegmentationPictures:
 
 
 def _caption(row: Row) -> str:
-    labels = [f"{key[5:]} {dice:.2f}" for key, dice in row.items() if key.startswith("dice:") and dice is not None]
+    labels = [
+        f"label {key[5:]}: {dice:.2f}" for key, dice in row.items() if key.startswith("dice:") and dice is not None
+    ]
     removed = f". Clean-up removed {row['removed_pixels']:,} pixels" if row.get("removed_pixels") else ""
     return f"{row['name']}: Dice {row['dice']:.3f}" + f" ({', '.join(labels)})" * bool(labels) + removed
