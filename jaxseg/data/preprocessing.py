@@ -56,7 +56,10 @@ class Preprocessing:
         pixels = self._fitting_channels(case)
         rules = self._rules_for(case, pixels)
         if self.scalings[0].kind == "8-bit" and rules[0].kind == "relative":
-            _warn_of_depth(case.record.name)
+            logging.getLogger(__name__).warning(
+                "%s is deeper than the 8-bit images the model knows, so it is scaled by its own range.",
+                case.record.name,
+            )
         plain = pixels.dtype == np.uint8 and all(rule.kind == "8-bit" for rule in self.scalings)
         for plane in pixels[chosen]:
             if plane.shape[-1] != self.channels:
@@ -96,12 +99,6 @@ class Preprocessing:
                 "Give the channels it was trained on, in the same order."
             )
         return pixels
-
-
-@lru_cache(8)  # a scan may be tried at several scales
-def _warn_of_depth(name: str) -> None:
-    message = "%s is deeper than the 8-bit images the model knows, so it is scaled by its own range."
-    logging.getLogger(__name__).warning(message, name)
 
 
 def _rules(scalings: tuple[Scaling, ...], pixels: np.ndarray) -> list[Scaling]:
