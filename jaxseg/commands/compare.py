@@ -62,6 +62,8 @@ def compare(
 def _result(run: Run, label: str) -> RunResult:
     config, metrics = run.config, run.metrics
     assert config.learning_rate is not None
+    if not (part := next((part for part in ("test", "val") if part in metrics), None)):
+        raise JaxsegError(f"{run.folder} held no patient out, so it has no score to compare. Give a split in a manifest.")
     return RunResult(
         name=run.folder.name,
         model=label,
@@ -72,5 +74,5 @@ def _result(run: Run, label: str) -> RunResult:
         trainable=metrics["trainable"],
         history=run.history,
         metrics=metrics,
-        slice_rows=read_csv(run.folder / "scores" / f"{'test' if 'test' in metrics else 'val'}_images.csv"),
+        slice_rows=read_csv(run.folder / "scores" / f"{part}_images.csv"),
     )

@@ -33,7 +33,8 @@ def stacked(cases: Iterable[Case], most: int) -> Iterator[Case]:
 
 def scans[Item](items: Iterable[Item], case: Callable[[Item], Case]) -> Iterator[list[Item]]:
     """Group what belongs to one scan: a stack's slices, or else a case alone."""
-    return (list(group) for _, group in groupby(items, lambda item: case(item).stack or case(item)))
+    for stack, group in groupby(items, lambda item: case(item).stack):
+        yield from [list(group)] if stack else ([item] for item in group)  # a lone case need not wait for the next
 
 
 def numbered_runs[Item](items: Iterable[Item], record: Callable[[Item], Record]) -> Iterator[Iterator[Item]]:

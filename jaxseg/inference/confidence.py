@@ -27,9 +27,14 @@ class Agreement:
     def add(self, probabilities: np.ndarray, classes: np.ndarray) -> None:
         flat, count = probabilities.reshape(classes.size, -1), self.sums.shape[1]
         marked = np.flatnonzero(classes)
-        inside = self._labels.membership[classes.ravel()[marked]]
-        everywhere = np.ones(len(flat), flat.dtype) @ flat
-        self.sums += inside.sum(0), (inside * flat[marked, -count:]).sum(0), everywhere[-count:]
+        own, everywhere = classes.ravel()[marked], np.ones(len(flat), flat.dtype) @ flat
+        if self._labels.overlapping:
+            covered = self._labels.membership[own]
+            pixels, inside = covered.sum(0), (covered * flat[marked]).sum(0)
+        else:
+            chosen = flat[marked, 0 if self._labels.sigmoid else own]
+            pixels, inside = (np.bincount(own, weights, count + 1)[1:] for weights in (None, chosen))
+        self.sums += pixels, inside, everywhere[-count:]
         if not self.sums[0].any():
             self.peak = max(self.peak, float(flat[:, -count:].max()))
 

@@ -34,15 +34,23 @@ def telling_views(case: Case, masks: Sequence[Coverage]) -> list[View]:
     """A picture itself, or the plane along each axis of a volume that shows the most of the first mask with a label."""
     if not case.geometry.is_volume:
         return [view(case, masks, 0, 0)]
-    mask = next((mask for mask in masks if labelled(mask).any()), masks[0])
-    places = np.nonzero(labelled(mask))
-    kinds = np.unique(mask.rows[places], return_inverse=True)[1]
+    along = next((found for found in map(_areas, masks) if found[0].any()), None) or _areas(masks[0])
     views = []
-    for axis, (along, length) in enumerate(zip(places, case.geometry.shape, strict=True)):
-        areas = np.bincount(along + length * kinds, minlength=length * (kinds.max(initial=0) + 1)).reshape(-1, length)
-        shown = np.sqrt(areas / areas.max(1, keepdims=True).clip(min=1)).sum(0)  # a small label counts as a large one
-        views.append(view(case, masks, axis, int(shown.argmax()) if shown.any() else length // 2))
+    for axis, areas in enumerate(along):
+        shown = np.sqrt(areas / areas.max(0).clip(min=1)).sum(1)  # a small label counts as much as a large one
+        views.append(view(case, masks, axis, int(shown.argmax()) if shown.any() else len(shown) // 2))
     return views
+
+
+def _areas(mask: Coverage) -> list[np.ndarray]:
+    """For each axis, (planes, rows of the mask's table): the labelled pixels. By slice, to keep temporaries small."""
+    kinds, is_label = len(mask.table), mask.table.any(1)
+    areas = [np.zeros((length, kinds), int) for length in mask.rows.shape]
+    for index, plane in enumerate(mask.rows):
+        places = np.nonzero(is_label[plane])
+        for total, along in zip((areas[0][index : index + 1], *areas[1:]), (0, *places), strict=True):
+            total += np.bincount(along * kinds + plane[places].astype(int), minlength=total.size).reshape(total.shape)
+    return areas
 
 
 def view(case: Case, masks: Sequence[Coverage], axis: int, index: int) -> View:
