@@ -11,8 +11,8 @@ from jaxseg.ops import conv2d
 from jaxseg.runtime import accelerator
 from jaxseg.training.data_parallel import SPLIT, DataParallel
 
-_LAPTOP_FLOPS = 2e11  # the unit: about two cores of a laptop
-_STEPS_PER_MINUTE = 800  # of that laptop, in a short run
+_LAPTOP_FLOPS = 3.5e11  # the unit: two Zen 3 cores, counting the products that Winograd saves
+_STEPS_PER_MINUTE = 600  # of that laptop, in a short run
 _CHANNELS, _LAYERS, _TIMINGS = 64, 4, 5
 
 
