@@ -63,7 +63,9 @@ def _result(run: Run, label: str) -> RunResult:
     config, metrics = run.config, run.metrics
     assert config.learning_rate is not None
     if not (part := next((part for part in ("test", "val") if part in metrics), None)):
-        raise JaxsegError(f"{run.folder} held no patient out, so it has no score to compare. Give a split in a manifest.")
+        raise JaxsegError(
+            f"{run.folder} held no patient out, so it has no score to compare. Give a split in a manifest."
+        )
     return RunResult(
         name=run.folder.name,
         model=label,

@@ -15,6 +15,7 @@ _SLICES, _POINTS = 5, 40  # that are looked at. The second is along each side
 _DARK = 0.03
 _QUANTILES = (0.1, 0.5, 0.9, 0.99)
 _DISTANCES = (1, 3, 9)  # in the network's pixels, over which texture is measured
+_FINEST = [len(_QUANTILES), len(_QUANTILES) + len(_DISTANCES)]  # the traits of the first, down and across
 _LEAST_SPREAD = 0.06  # of each trait, however alike a few training scans happen to be
 _USUAL, _BEYOND = 95, 1.3  # a scan is strange this many times as far out as that percentile of the familiar ones
 _LEAST_STRANGE = 8.0
@@ -82,6 +83,13 @@ class Familiar:
     def distance(self, scan: Traits) -> float:
         """From the familiar scans' appearance, in their standard deviations."""
         return _distance(scan.appearance, np.array(self.appearance), np.array(self.whitening))
+
+    def coarse_distance(self, scan: Traits) -> float:
+        """`distance` without the finest texture, which a scan of lower resolution has lost at any scale."""
+        whitening, kept = np.array(self.whitening), np.delete(np.arange(len(self.appearance)), _FINEST)
+        covariance = np.linalg.inv(whitening.T @ whitening)[np.ix_(kept, kept)]
+        offset = (scan.appearance - self.appearance)[kept]
+        return float(np.sqrt(offset @ np.linalg.solve(covariance, offset)))
 
 
 def _with_neighbours(plane: np.ndarray, zoom: float) -> np.ndarray:

@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
 from jaxseg.data.case import Case
 from jaxseg.data.components import width
-from jaxseg.data.grid import Basis, Scale
+from jaxseg.data.grid import Basis, Scale, Width
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing, as_float
 from jaxseg.data.stacks import scans
 from jaxseg.data.tiling import Tiling
+from jaxseg.inference.familiar import Familiar, Traits
 from jaxseg.inference.forward import Forward
 from jaxseg.inference.windows import Scaled, outputs_for
 
 _MOST_SLICES, _MOST_WINDOWS = 12, 4  # that are tried at each scale. The second is along each side, about the middle
 _LEAST_SPREAD = 0.2  # of a width's logarithm: predictions vary more than a few training masks show
 _WIDTH_WEIGHT = 0.02  # of certainty, for each squared deviation
+_TEXTURE_WEIGHT = 0.15  # for each standard deviation
 _NOTHING_FOUND = 0.5
 
 _TAKEN = {
@@ -37,6 +39,7 @@ _FAR = (
 class ScaleChooser:
     preprocessing: Preprocessing
     labels: LabelScheme
+    familiar: Familiar | None
     forward: Forward
     settled: Basis | None
     remark: Callable[[str, str], None]
@@ -57,36 +60,24 @@ class ScaleChooser:
         doubted = grid.adaptive and grid.doubts(geometry)
         if len(scales) == 1 and not doubted:
             return scales[0]
-        chosen = max(scales, key=lambda scale: self.evidence(scan, scale)) if scales[1:] else scales[0]
+        chosen = max(scales, key=lambda scale: self._evidence(scan, scale)) if scales[1:] else scales[0]
         cause = "Its spacing and the training scans' cannot both be right" if doubted else "Its size is unusual"
         settle = "--pixel-size or --scale" if grid.spacing else "--scale pixel or --scale field"
         self.remark(name, f"{cause}, and it was {_TAKEN[chosen.basis]}. If that is wrong, give {settle}.")
         return chosen
 
-    def evidence(self, scan: Sequence[Case], scale: Scale) -> float:
-        """How sure the model is of what it finds, less how far that is from the width it has in training."""
-        return self.judge(*self.findings(scan, scale))
-
-    def findings(self, scan: Sequence[Case], scale: Scale) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sums = np.zeros((4, len(self.labels.foreground)))
+    def _evidence(self, scan: Sequence[Case], scale: Scale) -> float:
+        """How sure the model is of what it finds, less how unlike training its width and the scan's texture are."""
+        sums = np.zeros((4, len(self.labels.names)))
         for probabilities in self._probe(scan, scale):
             classes = self.labels.decide(probabilities)
             for label in self.labels.foreground:
                 mask, soft = self.labels.covers(classes, label), self.labels.probability(probabilities, label)
                 area = np.count_nonzero(mask)
-                sums[:, label - 1] += area, area and 2 * area / width(mask), soft[mask].sum(), soft.sum()
-        areas, outlines, inside, whole = sums
-        return areas, 2 * areas / outlines.clip(min=1), 2 * inside / (areas + whole).clip(min=1)
-
-    def judge(self, areas: np.ndarray, widths: np.ndarray, soft_dice: np.ndarray) -> float:
-        scores = []
-        for label, mean, spread in map(astuple, self.preprocessing.grid.widths):
-            if not areas[label - 1]:
-                scores.append(_NOTHING_FOUND)
-                continue
-            deviation = (math.log(widths[label - 1]) - mean) / max(spread, _LEAST_SPREAD)
-            scores.append(soft_dice[label - 1] - _WIDTH_WEIGHT * deviation**2)
-        return float(np.mean(scores or [0]))
+                sums[:, label] += area, area and area / width(mask), soft[mask].sum(), soft.sum()
+        scores = [_score(known, *sums[:, known.label]) for known in self.preprocessing.grid.widths]
+        strangeness = self.familiar.coarse_distance(Traits.of(scan, self.preprocessing, scale)) if self.familiar else 0
+        return float(np.mean(scores or [0])) - _TEXTURE_WEIGHT * strangeness
 
     def _probe(self, scan: Sequence[Case], scale: Scale) -> Iterator[np.ndarray]:
         """Probabilities at the network's own resolution, for the middle of some slices."""
@@ -107,3 +98,11 @@ class ScaleChooser:
         windows = map(as_float, tiling.cut(tiling.resize(plane[*inside] for plane in planes)))
         outputs = outputs_for(windows, self.forward, self.forward.batch_size_for(grid.input_shape, prepared.channels))
         return (band for _, band in replace(tiling, native=tiling.resized).restore(outputs))
+
+
+def _score(known: Width, area: float, area_over_width: float, inside: float, everywhere: float) -> float:
+    """A label's soft Dice with its own probabilities, less a price for an unusual width."""
+    if not area:
+        return _NOTHING_FOUND
+    deviation = (math.log(area / area_over_width) - known.mean) / max(known.spread, _LEAST_SPREAD)
+    return 2 * inside / (area + everywhere) - _WIDTH_WEIGHT * deviation**2

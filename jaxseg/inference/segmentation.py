@@ -126,7 +126,7 @@ class SegmentationPredictor(Predictor):
     def bands(self, cases: Iterable[Case], forward: Forward) -> Iterator[tuple[Case, Scale, Bands]]:
         """Each case, the scale that suits it, and the outputs of `forward` on its own grid."""
         prepared = self.preprocessing
-        chooser = ScaleChooser(prepared, self.labels, self.forward, self.scale, self.remark)
+        chooser = ScaleChooser(prepared, self.labels, self.familiar, self.forward, self.scale, self.remark)
         scaled = chooser.scaled(stacked(cases, prepared.stack_depth))
         batch_size = forward.batch_size_for(prepared.grid.input_shape, prepared.channels)
         for (case, scale), outputs in window_outputs(scaled, prepared, forward, batch_size):
