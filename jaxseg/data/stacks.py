@@ -5,7 +5,7 @@ Training, scoring and prediction all decide from names and pixels alone, so they
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, groupby, islice, pairwise
+from itertools import batched, chain, groupby, islice, pairwise
 
 import numpy as np
 
@@ -34,7 +34,8 @@ def stacked(cases: Iterable[Case], most: int) -> Iterator[Case]:
 def scans[Item](items: Iterable[Item], case: Callable[[Item], Case]) -> Iterator[list[Item]]:
     """Group what belongs to one scan: a stack's slices, or else a case alone."""
     for stack, group in groupby(items, lambda item: case(item).stack):
-        yield from [list(group)] if stack else ([item] for item in group)  # a lone case need not wait for the next
+        # Lone cases pass one by one, so that none waits for the next.
+        yield from map(list, batched(group, len(stack.pixels) if stack else 1))
 
 
 def numbered_runs[Item](items: Iterable[Item], record: Callable[[Item], Record]) -> Iterator[Iterator[Item]]:
