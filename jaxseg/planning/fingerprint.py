@@ -112,6 +112,7 @@ def _summarise(found: list[_Scan], labels: LabelScheme, depth: int) -> Fingerpri
         [scan[a].offset - scan[b].offset for scan in each if a in scan and b in scan]
         for a, b in combinations(by_label, 2)
     ]
+    offsets = [some for some in offsets if len(some) >= min(len(found), 2)]  # one scan counts only if there is no other
     vertical, horizontal = (any(_one_sided(offset[axis] for offset in some) for some in offsets) for axis in (0, 1))
     sided = vertical, horizontal or any(map(_SIDE.search, labels.titles))
     return Fingerprint(depth, sided, by_label, [scan.brightness for scan in found if scan.brightness])
@@ -119,7 +120,7 @@ def _summarise(found: list[_Scan], labels: LabelScheme, depth: int) -> Fingerpri
 
 def _one_sided(offsets: Iterable[float]) -> bool:
     found = np.fromiter(offsets, float)
-    return len(found) > 1 and any(np.mean(side * found > _OFF_CENTRE) >= _CONSISTENT for side in (1, -1))
+    return len(found) > 0 and any(np.mean(side * found > _OFF_CENTRE) >= _CONSISTENT for side in (1, -1))
 
 
 def _single(structures: list[Structure]) -> bool:
