@@ -14,7 +14,7 @@ from jaxseg.reporting.gallery import Lowest
 from jaxseg.reporting.page import Figure, Section
 
 _WORST, _BEST = 4, 2
-_SIDE = 260
+_WIDTH = 1080  # of a row of panels
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +30,8 @@ class SegmentationPictures:
 
     def __init__(self, labels: LabelScheme) -> None:
         self._labels = labels
-        self._worst: Lowest[tuple[str, bytes, bool]] = Lowest(_WORST)
-        self._best: Lowest[tuple[str, bytes, bool]] = Lowest(_BEST)
+        self._worst: Lowest[tuple[str, bytes]] = Lowest(_WORST)
+        self._best: Lowest[tuple[str, bytes]] = Lowest(_BEST)
         self._ct_window: views.Window | None = None
 
     def offer(self, scan: Sequence[ScoredCase], row: Row) -> None:
@@ -56,8 +56,8 @@ class SegmentationPictures:
             if pictures
         ]
 
-    def _picture(self, scan: Sequence[ScoredCase], row: Row) -> tuple[str, bytes, bool]:
-        """Its caption, its PNG, and whether it is small."""
+    def _picture(self, scan: Sequence[ScoredCase], row: Row) -> tuple[str, bytes]:
+        """Its caption and its PNG."""
         slices = [(one, index, counts[0]) for one in scan for index, counts in enumerate(one.counts)]
         largest = max(slices, key=lambda found: found[2][1].sum())[0]
         wrong, index, _ = max(slices, key=lambda found: found[2].sum() - found[2].trace())
@@ -66,15 +66,15 @@ class SegmentationPictures:
         shown += [last] if last.title != shown[0].title else []
         window = views.ct_window(largest.case, shown)
         self._ct_window = self._ct_window or window
-        panels = views.drawn(shown, _SIDE, window and self._ct_window)
+        columns = len(shown) if largest.case.geometry.is_volume else 3
+        panels = views.drawn(shown, _WIDTH // columns, window and self._ct_window)
         if largest.case.geometry.is_volume:
             places = [(column, kind) for kind in (1, 2) for column in range(len(shown))]
         else:
             places = [(line, kind) for line in range(len(shown)) for kind in range(3)]
         captions = [f"{shown[place].title}{('', ': truth', ': prediction')[kind]}" for place, kind in places]
-        columns = len(shown) if largest.case.geometry.is_volume else 3
         picture = figures.montage([panels[place][kind] for place, kind in places], columns, captions)
-        return _caption(row), figures.png(picture), not largest.case.geometry.is_volume
+        return _caption(row), figures.png(picture)
 
 
 def _caption(row: Row) -> str:

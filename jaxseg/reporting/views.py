@@ -103,7 +103,8 @@ def drawn(views: Sequence[View], side: int, window: Window | None = None) -> lis
         if image.dtype != np.uint8 or image.shape[-1] != 3:
             image = np.interp(image[..., :1], [low, high], [0, 255 * (high > low)]).astype(np.uint8).repeat(3, -1)
         height, width = np.ceil(np.divide(one.extent, max(one.extent)) * side).astype(int).tolist()
-        image = np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR))
+        bare = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR)
+        image = np.asarray(bare.convert("L").convert("RGB"))  # a red label would vanish on a retina
         marked = (figures.overlay(image, replace(mask, rows=figures.fitted(mask.rows, image))) for mask in one.masks)
-        rows.append([Image.fromarray(picture) for picture in (image, *marked)])
+        rows.append([bare, *map(Image.fromarray, marked)])
     return rows
