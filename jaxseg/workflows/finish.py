@@ -131,7 +131,8 @@ def _publish(
     title = f"{model_title(config)} on {'synthetic phantoms' if dataset.synthetic else short_name(str(config.data))}"
     chosen: list[str] = []
     if isinstance(predictor, SegmentationPredictor):
-        by = "Chosen on validation patients:" if dataset.part("val") or predictor.members > 1 else "Without validation:"
+        by = "Chosen on validation patients:" if dataset.part("val") else "Without validation:"
+        by = "As most folds have it:" if predictor.members > 1 else by
         chosen = [" ".join([by, *predictor.postprocessing.describe(predictor.labels)])] if config.tune else []
         stated = replace(config, folds=predictor.members) if predictor.members > 1 else config
         how = methods(stated, dataset, predictor.preprocessing, model_title(config), [outcome, *chosen, *dataset.notes])
