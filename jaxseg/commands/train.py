@@ -93,12 +93,12 @@ def _lead(config: Config, own: OwnParts, shared: Preprocessing | None = None) ->
         predictor = None if folds else resumed or untrained(plan, dataset, own)
         if config.overwrite:  # only now that nothing is left to refuse
             run_folder.remove(run)
-        _train(run, plan, predictor or folds, dataset, own)
+        _train(run, plan, predictor, folds, dataset, own)
     return run
 
 
-def _train(run: Run, plan: Plan, what: Predictor | int, dataset: Dataset, own: OwnParts) -> None:
-    """One model from its first weights, or a number of folds."""
+def _train(run: Run, plan: Plan, predictor: Predictor | None, folds: int, dataset: Dataset, own: OwnParts) -> None:
+    """The predictor, or without one that many folds."""
     how = f"Continue with: jaxseg train --resume --out {shlex.quote(str(run.folder))}"
     how = "Continue with the same call and resume=True." if plan.config.own else how
 
@@ -108,12 +108,12 @@ def _train(run: Run, plan: Plan, what: Predictor | int, dataset: Dataset, own: O
     try:
         (run.folder / METRICS).unlink(missing_ok=True)
         run_folder.record(run, plan.config, dataset)
-        if isinstance(what, Predictor):
+        if predictor:
             unbroken = not _has_progress(run)
-            best_epoch, seconds = fit(run, plan.training, what, dataset, own, record_steps)
+            best_epoch, seconds = fit(run, plan.training, predictor, dataset, own, record_steps)
             finish(run, plan, dataset, own, best_epoch, seconds if unbroken and plan.config.minutes else None)
         else:
-            finish_folds(run, _train_folds(run, plan, what, own), dataset, own)
+            finish_folds(run, _train_folds(run, plan, folds, own), dataset, own)
     except KeyboardInterrupt:
         raise KeyboardInterrupt(how) from None
     except OSError as error:
@@ -152,8 +152,8 @@ def _with_recorded_steps(plan: Plan, run: Run) -> Plan:
 
 def _folds(config: Config, dataset: Dataset, continued: Run | None) -> int:
     """Of an ensemble, or 0 for one model. Where no patient is held out, each is a fold if the minutes allow it."""
-    if config.fold or config.folds:
-        return 0 if config.fold else config.folds or 0
+    if config.folds:
+        return 0 if config.fold else config.folds
     if continued and _has_progress(continued):
         first = Run(continued.folder / "fold1")
         return first.config.folds or 0 if first.started else 0

@@ -14,6 +14,7 @@ from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing, as_float
 from jaxseg.data.stacks import scans
 from jaxseg.data.tiling import Tiling
+from jaxseg.inference.confidence import Agreement
 from jaxseg.inference.familiar import Familiar, Traits
 from jaxseg.inference.forward import Forward
 from jaxseg.inference.windows import Scaled, outputs_for
@@ -68,14 +69,13 @@ class ScaleChooser:
 
     def _evidence(self, scan: Sequence[Case], scale: Scale) -> float:
         """How sure the model is of what it finds, less how unlike training its width and the scan's texture are."""
-        sums = np.zeros((4, len(self.labels.names)))
+        agreement, outlines = Agreement(self.labels), np.zeros(len(self.labels.foreground))
         for probabilities in self._probe(scan, scale):
-            classes = self.labels.decide(probabilities)
-            for label in self.labels.foreground:
-                mask, soft = self.labels.covers(classes, label), self.labels.probability(probabilities, label)
-                area = np.count_nonzero(mask)
-                sums[:, label] += area, area and area / width(mask), soft[mask].sum(), soft.sum()
-        scores = [_score(known, *sums[:, known.label]) for known in self.preprocessing.grid.widths]
+            agreement.add(probabilities, classes := self.labels.decide(probabilities))
+            masks = (self.labels.covers(classes, label) for label in self.labels.foreground)
+            outlines += [np.count_nonzero(mask) / width(mask) for mask in masks]
+        sums = np.vstack([agreement.sums, outlines])
+        scores = [_score(known, *sums[:, known.label - 1]) for known in self.preprocessing.grid.widths]
         strangeness = self.familiar.coarse_distance(Traits.of(scan, self.preprocessing, scale)) if self.familiar else 0
         return float(np.mean(scores or [0])) - _TEXTURE_WEIGHT * strangeness
 
@@ -100,7 +100,7 @@ class ScaleChooser:
         return (band for _, band in replace(tiling, native=tiling.resized).restore(outputs))
 
 
-def _score(known: Width, area: float, area_over_width: float, inside: float, everywhere: float) -> float:
+def _score(known: Width, area: float, inside: float, everywhere: float, area_over_width: float) -> float:
     """A label's soft Dice with its own probabilities, less a price for an unusual width."""
     if not area:
         return _NOTHING_FOUND

@@ -68,10 +68,8 @@ _Patient = dict[tuple[_Variant, int], _Tally]
 
 def tune(predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates) -> PostProcessing:
     """Without cases, mirror images are averaged in, which seldom harms, and nothing else is chosen."""
-    if not records:
+    if not records or not (candidates.flips or candidates.thresholds[1:] or candidates.smallest):
         return PostProcessing(candidates.flips, in_3d=candidates.in_3d)
-    if not (candidates.flips or candidates.thresholds[1:] or candidates.smallest):
-        return PostProcessing(in_3d=candidates.in_3d)
     patients = _tally(predictor, records, candidates)
 
     def dice(choice: PostProcessing) -> np.ndarray:

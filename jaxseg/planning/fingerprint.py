@@ -120,7 +120,7 @@ def _summarise(found: list[_Scan], labels: LabelScheme, depth: int) -> Fingerpri
 
 def _one_sided(offsets: Iterable[float]) -> bool:
     found = np.fromiter(offsets, float)
-    return len(found) > 0 and any(np.mean(side * found > _OFF_CENTRE) >= _CONSISTENT for side in (1, -1))
+    return any(np.mean(side * found > _OFF_CENTRE) >= _CONSISTENT for side in (1, -1))
 
 
 def _single(structures: list[Structure]) -> bool:

@@ -82,16 +82,17 @@ def in_proportion(case: Case, index: int, side: int) -> np.ndarray:
     return np.asarray(Image.fromarray(to_rgb(case.pixels[index])).resize((width, height), Image.Resampling.BILINEAR))
 
 
-def fitted(mask: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """(H, W) at the image's size, by the nearest pixel."""
-    sides = zip(mask.shape, image.shape, strict=False)
-    return mask[np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for old, new in sides))]
+def under(image: np.ndarray, mask: Coverage) -> Image.Image:
+    """`overlay`, with the mask (H, W) brought to the image's size by the nearest pixel."""
+    sides = zip(mask.rows.shape, image.shape, strict=False)
+    nearest = np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for old, new in sides))
+    return Image.fromarray(overlay(image, replace(mask, rows=mask.rows[nearest])))
 
 
 def tile(case: Case, index: int, mask: Coverage | None, side: int = _TILE) -> Image.Image:
     """One slice within side x side, under its (H, W) mask if it has one."""
     image = in_proportion(case, index, side)
-    return Image.fromarray(overlay(image, replace(mask, rows=fitted(mask.rows, image))) if mask else image)
+    return under(image, mask) if mask else Image.fromarray(image)
 
 
 def montage(pictures: Sequence[Image.Image], columns: int, captions: Sequence[str] = ()) -> Image.Image:

@@ -105,6 +105,5 @@ def drawn(views: Sequence[View], side: int, window: Window | None = None) -> lis
         height, width = np.ceil(np.divide(one.extent, max(one.extent)) * side).astype(int).tolist()
         bare = Image.fromarray(image).resize((width, height), Image.Resampling.BILINEAR)
         image = np.asarray(bare.convert("L").convert("RGB"))  # a red label would vanish on a retina
-        marked = (figures.overlay(image, replace(mask, rows=figures.fitted(mask.rows, image))) for mask in one.masks)
-        rows.append([bare, *map(Image.fromarray, marked)])
+        rows.append([bare, *(figures.under(image, mask) for mask in one.masks)])
     return rows

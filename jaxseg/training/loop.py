@@ -125,7 +125,9 @@ def _announce(trainer: Trainer, precision: str, timed: bool) -> None:
 
 def _figures(objective: Objective, **parts: Measures) -> dict[str, float | None]:
     figures = {}
-    for part, measures in ((part, measures) for part, measures in parts.items() if measures):
+    for part, measures in parts.items():
+        if not measures:  # no case is held out
+            continue
         sums = {name: values.sum(0, np.float64) for name, values in measures.items()}
         figures[part] = {"loss": float(losses.total(sums)), **objective.metrics(measures)}
     return {f"{part}_{key}": figures[part][key] for key in figures["train"] for part in figures}

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any
 
 import jax
@@ -95,9 +95,8 @@ class Trainer:
         """Compile both steps now, side by side, and change nothing."""
         batch = next(self._batches(self._train, self._train.windows[:1], np.random.default_rng(0)))
         steps: list[Any] = [(self._step, self.state, self._frozen, batch, np.float32(0))]
-        steps += [
-            (self._validate, self.variables, val) for val in islice(self._batches(self._val, self._val_places, None), 1)
-        ]
+        if self.validates:
+            steps.append((self._validate, self.variables, next(self._batches(self._val, self._val_places, None))))
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda step: step[0].lower(*step[1:]).compile(), steps))
 

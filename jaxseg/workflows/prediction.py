@@ -50,7 +50,7 @@ def predict_into(
     *,
     overwrite: bool,
     resume: bool,
-    stop: Callable[[], bool] = bool,
+    stop: Callable[[], bool] = lambda: False,
 ) -> Predicted:
     """A bad input is noted, and does not stop the others. `stop` is asked before each case."""
     predictor, done, patients = folder.predictor, Predicted(), _patients(records)

@@ -47,10 +47,11 @@ def read_folder(folder: Path, *, masks: bool | None, globs: Globs) -> Listing:
         records = [replace(record, masks=()) for record in records]
         return Listing(records, found.problems + by_cause(faults), found.notes + notes, sorted_channels=found.channels)
 
-    mistakes = [files[0] for files in forgotten(found, unpaired) if _name(files, found) not in globs.unlabelled]
+    unlabelled = [replace(as_record(Pair(files, []), found.channels), split=files[0].split) for files in unpaired]
+    known = {files[0] for files, record in zip(unpaired, unlabelled, strict=True) if record.name in globs.unlabelled}
+    mistakes = [files[0] for files in forgotten(found, unpaired) if files[0] not in known]
     problems = pairing_problems(found, mistakes, [files[0] for files in unpaired])
     records, notes = _records(found, found.pairs)
-    unlabelled = [replace(as_record(Pair(files, []), found.channels), split=files[0].split) for files in unpaired]
     mistaken = set(mistakes)
     aside = [files[0] for files in unpaired if files[0] not in mistaken]
     notes = [*_conclusion(found), *found.notes, *_aside(aside, found), *notes]
@@ -119,10 +120,6 @@ def _parts(pairs: list[Pair], by_convention: bool) -> tuple[list[str | None], li
             spelt = ", ".join(f"{name} is {part}" for part, name in sorted(examples.items(), key=lambda one: one[1]))
             return named, [f"The split is read from names: {spelt}."]
     return parts, []
-
-
-def _name(files: list[Place], found: Pairing) -> str:
-    return as_record(Pair(files, []), found.channels).name
 
 
 def _conclusion(found: Pairing) -> list[str]:
