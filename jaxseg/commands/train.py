@@ -26,9 +26,11 @@ from jaxseg.training import checkpoints, distributed
 from jaxseg.training.loop import fit
 from jaxseg.training.saving import settle
 from jaxseg.training.setup import OwnParts
-from jaxseg.workflows.finish import finish, finish_folds, model_title
+from jaxseg.workflows.finish import finish
+from jaxseg.workflows.finish_folds import finish_folds
 from jaxseg.workflows.own_parts import separate
 from jaxseg.workflows.prepare import read_data, untrained
+from jaxseg.workflows.publish import model_title
 
 _MINUTES_FOR_A_FOLD, _LEAST_FOLDS = 5, 3
 _LESS_MEMORY = "Lower --cache-gb if features are cached. Otherwise, start anew with a lower --batch-size or --size."
