@@ -5,8 +5,9 @@ from dataclasses import replace
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxseg.ops.strips import take_rows
 from jaxseg.ops.windows import WindowGeometry, spread, windows
-from jaxseg.ops.xla_hints import stored
+from jaxseg.ops.xla_hints import apart, stored
 
 
 def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
@@ -17,7 +18,7 @@ def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
 def convolve_few_channels(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
     """An ordinary convolution, as the sum over its input channels of each one's broadcast products."""
     first, *rest = (convolve(x[..., i : i + 1], kernel[..., i : i + 1, :], geometry) for i in range(x.shape[-1]))
-    return sum(rest, first)
+    return apart(sum(rest, first))  # or each of its users would compute it again
 
 
 def input_gradient(cotangent: Array, kernel: Array, geometry: WindowGeometry) -> Array:
@@ -34,17 +35,13 @@ def kernel_gradient(x: Array, cotangent: Array, geometry: WindowGeometry) -> Arr
     along_row = replace(geometry.along(slice(1, None)), image=x.shape[2:-1], padding=0)
 
     def add_row(row: Array, sums: list[Array]) -> list[Array]:
-        seen, below = windows(_rows(x, row * step, height), along_row, axis=2), _rows(cotangent, row, 1)
+        seen, below = windows(take_rows(x, row * step, height), along_row, axis=2), take_rows(cotangent, row, 1)
         return [total + window * below for total, window in zip(sums, seen, strict=True)]
 
     zeros = jnp.zeros_like(x, shape=(batch, height, *across, channels))
     sums = lax.fori_loop(0, rows, add_row, [zeros] * len(along_row.places))
     taps = [total.sum((0, *range(2, x.ndim - 1))) for total in sums]
     return jnp.stack(taps, 1).reshape(*geometry.window, 1, channels)
-
-
-def _rows(x: Array, first: Array, count: int) -> Array:
-    return lax.dynamic_slice_in_dim(x, first, count, 1, allow_negative_indices=False)
 
 
 def _taps(kernel: Array) -> tuple[Array, ...]:

@@ -14,6 +14,8 @@ from jaxseg.ops.windows import WindowGeometry
 _LEAST_WIDTH, _LEAST_GRADIENT_WIDTH = 16, 8
 # Up to this many, a volume's input channels are faster one by one than in a matrix product.
 _FEW_CHANNELS = 4
+# Up to this many pixels, copying their windows is faster than XLA's convolution.
+_FEW_OUTPUTS = 512
 # Transforming a 3x3 kernel costs as much as multiplying it with this many tiles.
 _KERNEL_COST, _GRADIENT_COST, _PLAIN_COST = 12, 24, 10
 # Below both of these, they do not repay the time to compile them.
@@ -21,9 +23,9 @@ _LEAST_PIXELS, _LEAST_PRODUCTS = 256, 2**21
 
 
 def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
-    if kernel.shape[-2] == 1:
+    if geometry.groups > 1:
         return depthwise.convolve(x, kernel, geometry)
-    if geometry.axes > 2 and x.shape[-1] <= _FEW_CHANNELS:
+    if x.shape[-1] <= (_FEW_CHANNELS if geometry.axes > 2 else 1):
         return depthwise.convolve_few_channels(x, kernel, geometry)
     if _is_unpadded(geometry):
         return convolve(x, kernel, _padded(geometry))[:, *[slice(1, -1)] * geometry.axes]
@@ -34,6 +36,8 @@ def convolve(x: Array, kernel: Array, geometry: WindowGeometry) -> Array:
         return folded.convolve(convolve, x, kernel, geometry)
     if geometry.window == (1, 1) and geometry.keeps_size:
         return x @ kernel[0, 0]
+    if len(x) * math.prod(geometry.output) <= _FEW_OUTPUTS and x.shape[-1] >= shifted.LEAST_WIDTH:
+        return shifted.convolve(x, kernel, geometry)
     return direct.convolve(x, kernel, geometry)
 
 
@@ -60,7 +64,7 @@ def kernel_gradient(x: Array, cotangent: Array, geometry: WindowGeometry) -> Arr
     tile = _cheapest_tile(x, cotangent.shape[-1], geometry, _GRADIENT_COST)
     if tile and x.shape[-1] >= _LEAST_GRADIENT_WIDTH:
         return winograd.kernel_gradient(x, cotangent, tile)
-    if geometry.axes > 2:
+    if geometry.axes > 2 and (max(geometry.strides) == 1 or x.shape[-1] < shifted.LEAST_WIDTH):
         return folded.kernel_gradient(kernel_gradient, x, cotangent, geometry)
     return shifted.kernel_gradient(x, cotangent, geometry)
 

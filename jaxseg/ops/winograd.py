@@ -1,21 +1,19 @@
 """A convolution with a window of 3 along every axis, and its gradients, as a matrix product for each place of a tile.
 
 Tiles of side 4 halve the direct form's multiplications with each axis. The transformed patches grow by half with each,
-though, so a large map goes through in strips of rows that stay in the processor's cache. The rows of a volume are its
-slices. A wide layer's transformed kernel would not fit there either, so it takes longer strips, one row of the patch
-at a time.
+though, so a large map goes through in strips. A wide layer's transformed kernel would not fit in the cache either, so
+it takes longer strips, one row of the patch at a time.
 """
 
 import math
-from collections.abc import Callable
 from functools import reduce
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxseg.ops.strips import Index, Strips, put_rows
 from jaxseg.ops.tiles import Tile
-from jaxseg.ops.xla_hints import transposed
 
 _STRIP_TILES, _WIDE = 256, 256
 
@@ -34,64 +32,51 @@ def _apply(x: Array, kernel: Array, tile: Tile, transform: np.ndarray, contract:
     """Convolve with a kernel whose axis `contract`, once it is (places, C, K), meets the channels of `x`."""
     batch, height, *across, inputs = x.shape
     outputs = kernel.shape[-contract]
-    strips, rows = _plan_strips(x, outputs, tile)
+    strips = _plan_strips(x, outputs, tile)
     places = _along_every_axis(transform, x)
     weights = _transform(places, kernel)
 
     def multiply(x: Array, weights: Array) -> Array:
         y = lax.dot_general(tile.mix_across(tile.of_input, x), weights, (((2,), (contract,)), ((0,), (0,))))
-        y = y.reshape(-1, batch, rows, *map(tile.count, across), outputs)
+        y = y.reshape(-1, batch, strips.rows, *map(tile.count, across), outputs)
         return reduce(tile.to_pixels, range(y.ndim - 2, 2, -1), y)
 
     def patch_row(row: tuple[Array, Array]) -> Array:
         return multiply(row[0][None], _transform(row[1], kernel))[0]
 
-    def write_strip(strip: Array | int, out: Array) -> Array:
-        y = tile.mix_rows(tile.of_input, x, strip * rows, rows)
+    def write_strip(first: Index, out: Array) -> Array:
+        y = tile.mix_rows(tile.of_input, x, first, strips.rows)
         if min(inputs, outputs) >= _WIDE:
             y = lax.map(patch_row, (y, places.reshape(tile.patch, -1, places.shape[1])))
         else:
             y = multiply(y, weights)
         y = tile.to_pixels(y, 2)[0, :, :, *map(slice, across)]
-        return lax.dynamic_update_slice_in_dim(out, y, strip * y.shape[1], 1, allow_negative_indices=False)
+        return put_rows(out, first * tile.side, y)
 
-    out = jnp.zeros_like(x, shape=(batch, strips * rows * tile.side, *across, outputs))
-    return _over_strips(strips, write_strip, out)[:, :height]
+    out = jnp.zeros_like(x, shape=(batch, strips.count * strips.rows * tile.side, *across, outputs))
+    return strips.reduce(write_strip, out)[:, :height]
 
 
 def kernel_gradient(x: Array, cotangent: Array, tile: Tile) -> Array:
     """(N, ..., C) and (N, ..., K) -> (3, ..., C, K)."""
     inputs, outputs = x.shape[-1], cotangent.shape[-1]
-    strips, rows = _plan_strips(x, outputs, tile)
-    # Thin products are up to twice as fast with the narrower operand on the left.
-    swap = outputs < inputs <= 128
+    strips = _plan_strips(x, outputs, tile)
 
-    def add_strip(strip: Array | int, total: Array) -> Array:
+    def add_strip(first: Index, total: Array) -> Array:
         operands = (tile.of_input, x), (tile.of_output.T, cotangent)
-        pair = [tile.mix_across(m, tile.mix_rows(m, a, strip * rows, rows)) for m, a in operands]
-        left, right = pair[::-1] if swap else pair
-        return total + transposed(left) @ right
+        pair = [tile.mix_across(m, tile.mix_rows(m, a, first, strips.rows)) for m, a in operands]
+        return total + jnp.einsum("ptc,ptk->pck", *pair)
 
-    shape = (outputs, inputs) if swap else (inputs, outputs)
     places = _along_every_axis(tile.of_kernel.T, x)
-    total = _over_strips(strips, add_strip, jnp.zeros_like(x, shape=(places.shape[1], *shape)))
-    gradient = _transform(places, total).reshape(*[3] * (x.ndim - 2), *shape)
-    return gradient.mT if swap else gradient
+    total = strips.reduce(add_strip, jnp.zeros_like(x, shape=(places.shape[1], inputs, outputs)))
+    return _transform(places, total).reshape(*[3] * (x.ndim - 2), inputs, outputs)
 
 
-def _plan_strips(x: Array, outputs: int, tile: Tile) -> tuple[int, int]:
-    """How many strips, and how many rows of tiles in each. The batch stays whole, so it can be sharded."""
+def _plan_strips(x: Array, outputs: int, tile: Tile) -> Strips:
+    """Their rows are rows of tiles. The batch stays whole, so it can be sharded."""
     batch, height, *across, inputs = x.shape
     tiles = _STRIP_TILES // tile.side ** (len(across) - 1) * (tile.patch if min(inputs, outputs) >= _WIDE else 1)
-    total, wanted = tile.count(height), math.ceil(tiles / (batch * math.prod(map(tile.count, across))))
-    # Strips that overhang the map waste work, which matters more than their exact size.
-    near = range(math.ceil(min(wanted, total) / 2), min(2 * wanted, total) + 1)
-    rows = min(near, key=lambda rows: (-total % rows, abs(rows - wanted)))
-    return math.ceil(total / rows), rows
-
-
-def _over_strips(strips: int, step: Callable[[Array | int, Array], Array], start: Array) -> Array:
-    return step(0, start) if strips == 1 else lax.fori_loop(0, strips, step, start)
+    return Strips.of(tile.count(height), math.ceil(tiles / (batch * math.prod(map(tile.count, across)))))
 
 
 def _along_every_axis(matrix: np.ndarray, x: Array) -> Array:

@@ -9,8 +9,6 @@ import optax
 from flax.traverse_util import path_aware_map
 from jax import Array
 
-from jaxseg.ops.xla_hints import stored
-
 _POLYNOMIAL, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # of Newton and Schulz's kind: it draws singular values to 1
 _ADAM_RMS = 0.2  # about that of Adam's updates, so that one learning rate serves both
 _LEAST_WIDTH = 8
@@ -42,7 +40,7 @@ def orthogonal(update: Array) -> Array:
     if len(matrix) < matrix.shape[1]:
         return orthogonal(matrix.T).T.reshape(update.shape)
     with jax.default_matmul_precision("highest"):  # the Gram matrix squares any rounding
-        gram = stored(matrix.T) @ matrix
+        gram = matrix.T @ matrix
         square_norm, identity = jnp.trace(gram) + 1e-30, jnp.eye(len(gram))
         gram, product = gram / square_norm, identity * math.sqrt(len(matrix)) * jax.lax.rsqrt(square_norm)
 

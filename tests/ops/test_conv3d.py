@@ -5,8 +5,9 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from jaxseg.ops import Conv, conv3d, winograd
+from jaxseg.ops import Conv, conv3d, direct, shifted, winograd
 from jaxseg.ops.tiles import Tile
+from jaxseg.ops.windows import WindowGeometry
 from tests.arrays import assert_close, normal
 from tests.ops.test_conv import TRANSFORMS, gradient, gradients
 
@@ -58,3 +59,24 @@ def test_the_layer_loads_flax_parameters():
     theirs = nn.Conv(5, (1, 3, 3), bias_init=nn.initializers.ones)
     variables = theirs.init(jax.random.key(0), jnp.ones_like(X))
     assert_close(Conv(5, (1, 3, 3)).apply(variables, X), theirs.apply(variables, X), ROUNDING)
+
+
+@pytest.mark.parametrize(
+    ("image", "window", "stride", "padding", "channels"),
+    [
+        ((12, 7, 6), (3, 3, 3), 2, "SAME", 8),
+        ((9, 5, 6), (1, 3, 2), (3, 1, 2), "VALID", 9),
+        ((16, 9), (3, 3), 2, 1, 8),
+        ((11, 8), (7, 7), 2, 3, 3),
+        ((10, 6), (2, 3), (3, 1), ((0, 2), (1, 0)), 8),
+    ],
+)
+def test_shifted_copies_match_in_strips(image, window, stride, padding, channels, monkeypatch):
+    monkeypatch.setattr(shifted, "_MOST_COPIED", 0)
+    monkeypatch.setattr(shifted, "_STRIP_PIXELS", 16)
+    geometry = WindowGeometry(image, window, stride, padding)
+    x, kernel, cotangent = normal(2, *image, channels), normal(*window, channels, 5), normal(2, *geometry.output, 5)
+    y, pull_back = jax.vjp(partial(direct.convolve, geometry=geometry), x, kernel)
+    assert "scan" in str(jax.make_jaxpr(shifted.input_gradient, 2)(cotangent, kernel, geometry))
+    assert_close(jax.jit(shifted.convolve, static_argnums=2)(x, kernel, geometry), y)
+    assert_close(gradients(shifted, x, kernel, cotangent, geometry), pull_back(cotangent))

@@ -1,7 +1,5 @@
 """XLA may stop heeding a hint or an option in any release, and no result would show it. Its compiled programs do."""
 
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +7,7 @@ import pytest
 
 from jaxseg.ops import conv2d
 from jaxseg.ops.conv import matmul
-from jaxseg.ops.xla_hints import stored, transposed
+from jaxseg.ops.xla_hints import stored
 from jaxseg.runtime import xla
 from tests.arrays import normal
 
@@ -49,12 +47,6 @@ def test_what_is_stored_is_computed_once(hint, times):
     assert program(two_uses, normal(64, 64)).as_text().count(" multiply(") == times
 
 
-@pytest.mark.parametrize(("hint", "axis"), [(transposed, "1"), (jnp.transpose, "0")], ids=["transposed", "unhinted"])
-def test_a_transposition_is_not_folded_into_its_product(hint, axis):
-    text = program(lambda a, b: hint(a * a) @ b, normal(64, 32), normal(64, 16)).as_text()
-    assert re.findall(r"lhs_contracting_dims={(\d)}", text) == [axis]
-
-
 def test_xla_knows_every_option(options):
     assert xla.cpu_options() == options
 
@@ -73,7 +65,7 @@ def test_weights_are_updated_without_being_copied():
 
 def test_results_are_used_before_others_are_made(options):
     def scratch_bytes():
-        step = program(descend(conv2d), [normal(3, 3, 16, 16)] * 4, normal(2, 4, 4, 16), donate_argnums=0)
+        step = program(descend(conv2d), [normal(3, 3, 16, 16)] * 6, normal(2, 16, 16, 16), donate_argnums=0)
         return step.memory_analysis().temp_size_in_bytes
 
     ours = scratch_bytes()
