@@ -1,6 +1,6 @@
 """What a plan says about training, and the trainer that follows it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,9 +70,20 @@ def make_trainer(
         *samplers,
         augment=plan.augmentation,
         cache_bytes=plan.cache_bytes,
-        # An optimiser that sees only some of a layer's weights would get their norm wrong.
-        split_layers=own.optimizer is None and own.model is None and not plan.muon,
+        splittable=_splittable(plan, predictor.model, own),
     )
+
+
+def _splittable(plan: TrainingPlan, model: Model, own: OwnParts) -> Collection[str] | None:
+    """Only what Adam updates. An optimiser that sees some of a layer's weights might get their norm wrong."""
+    if own.optimizer is not None or own.model is not None:
+        return ()
+    return _spared_by_muon(plan, model) if plan.muon else None
+
+
+def _spared_by_muon(plan: TrainingPlan, model: Model) -> Collection[str]:
+    """It gains little for a pretrained encoder, whose wide layers would cost most."""
+    return () if plan.encoder_rate is None else model.encoders
 
 
 def optimiser(
@@ -83,8 +94,8 @@ def optimiser(
 
     adam = plan.adam
     base = _with_plain_state(own) if own else optax.adam(adam.learning_rate, adam.beta1, adam.beta2, adam.epsilon)
-    if plan.muon:  # it gains little for a pretrained encoder, whose wide layers would cost most
-        base = muon(base, adam.learning_rate, adam.beta1, () if plan.encoder_rate is None else model.encoders)
+    if plan.muon:
+        base = muon(base, adam.learning_rate, adam.beta1, _spared_by_muon(plan, model))
     if plan.encoder_rate is None:
         return base
     return optax.chain(base, optax.masked(optax.scale(plan.encoder_rate), encoder_kernels))

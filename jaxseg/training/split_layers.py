@@ -4,7 +4,7 @@ With a share of the batch, every device would read, transform and update all the
 gradients. A split layer exchanges only its input and output: each device computes some channels of every sample.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -27,8 +27,10 @@ class SplitLayers:
     paths: frozenset[tuple[str, ...]] = frozenset()
 
     @classmethod
-    def choose(cls, model: Model, variables: Variables, images: jax.ShapeDtypeStruct, devices: int) -> Self:
-        """Among the layers that learn, for whole batches like `images`."""
+    def choose(
+        cls, model: Model, variables: Variables, images: jax.ShapeDtypeStruct, devices: int, modules: Collection[str]
+    ) -> Self:
+        """Among the layers of `modules` that learn, for whole batches like `images`."""
         learning, paths = flatten_dict(model.partition(variables)[0]["params"]), set()
 
         def weigh(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
@@ -36,7 +38,7 @@ class SplitLayers:
             if _is_splittable(context) and args and y.ndim > 1 and layer.features % devices == 0:
                 kernel = learning.get((*layer.path, "kernel"))
                 least = max(_LEAST_WEIGHTS, _LEAST_WEIGHTS_PER_VALUE * (args[0].size + y.size))
-                if kernel is not None and kernel.size >= least:
+                if kernel is not None and layer.path[0] in modules and kernel.size >= least:
                     paths.add(layer.path)
             return y
 

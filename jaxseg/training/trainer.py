@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import repeat
@@ -16,6 +16,7 @@ from jaxseg.errors import JaxsegError
 from jaxseg.models import Model, Variables
 from jaxseg.models.base import merge
 from jaxseg.runtime import accelerator
+from jaxseg.runtime.heap import HeapTrimmer
 from jaxseg.runtime.prefetch import ahead
 from jaxseg.training.augment import Augmentation
 from jaxseg.training.data_parallel import SPLIT, WHOLE, DataParallel
@@ -47,18 +48,22 @@ class Trainer:
         *,
         augment: Augmentation | None = None,
         cache_bytes: float | None = None,
-        split_layers: bool = True,
+        splittable: Collection[str] | None = None,
     ) -> None:
+        """`splittable` names the model's modules whose layers a CPU may share out by their channels. By default, all."""
         self.objective, self.steps_per_epoch = objective, train.steps_per_epoch
         self._train, self._val, self._val_places = train, val, val.validation()
         self._sampling, self._augments = train.sampling, augment is not None
+        self._trim_heap = HeapTrimmer()
 
         learning, frozen = model.partition(variables)
         image = train.read(train.windows[:1], training=False)[0]
         parallel, split = DataParallel.choose(self._sampling.batch_size), SplitLayers()
-        if split_layers and parallel.local and len(parallel.devices) > 1 and not accelerator.present():
+        splittable = learning["params"].keys() if splittable is None else splittable
+        if splittable and parallel.local and len(parallel.devices) > 1 and not accelerator.present():
             shape = (self._sampling.batch_size, *train.patch[2 - image.ndim :], image.shape[-1])
-            split = SplitLayers.choose(model, variables, jax.ShapeDtypeStruct(shape, np.float32), len(parallel.devices))
+            images = jax.ShapeDtypeStruct(shape, np.float32)
+            split = SplitLayers.choose(model, variables, images, len(parallel.devices), splittable)
         key = jax.random.key_data(jax.random.fold_in(jax.random.key(self._sampling.seed), 1))
         state = State(learning, jax.jit(optimiser.init)(learning["params"]), np.int32(0), key)
         self._parallel, self._frozen, self._specs = parallel, parallel.copy(frozen), split.specs(state)
@@ -112,6 +117,7 @@ class Trainer:
             for rate, batch in zip(repeat(1.0) if rates is None else rates, batches, strict=False):
                 self.state, measures = self._step(self.state, self._frozen, batch, np.float32(rate))
                 yield measures
+                self._trim_heap()
 
         measures = _collect(steps(), len(places))
         return measures | {"place": places[: len(measures["loss"])]}
