@@ -7,6 +7,12 @@ from jaxseg.models.catalogue import preset
 from jaxseg.planning.recipes import RECIPES
 
 REPRESENTATIVE = ("unet_light", "unet_3d", "unet_vgg16", "unet_2x4", "dsc")
+# One model for each family of encoders, and one for each kind of head. The others differ in depth or in their head.
+DISTINCT = (
+    *REPRESENTATIVE,
+    *("unet_resnet18", "unet_densenet121", "unet_xception", "unet_efficientnet_b7", "unet_convnext_tiny"),
+    *("dic", "ae_resnet18", "clf_vgg16"),
+)
 # Each of these models meets every size and every batch, and each of the nine pairs is met once.
 _UNTUNED_BATCHES = {"unet_vgg16": (16, 2, 1), "unet_resnet18": (1, 16, 2), "unet_2x4": (2, 1, 16)}
 _UNTUNED_SIZES = ((100, 100), (240, 240), (512, 384))

@@ -1,4 +1,4 @@
-"""Time every named model in jaxseg, Keras and PyTorch, and whole commands. See bench/README.md."""
+"""Time the named models in jaxseg, Keras and PyTorch, and whole commands. See bench/README.md."""
 
 import argparse
 import json
@@ -23,7 +23,7 @@ from bench.workers.protocol import PREDICT, TRAIN, Job
 from jaxseg.models.catalogue import catalogue
 
 MODULES = {SUBJECT: (), "keras": ("keras", "tensorflow"), "torch": ("torch",), RUNTIME: ("onnx", "onnxruntime")}
-SUITES = ("models", "untuned", "commands")
+SUITES = ("models", "commands", "untuned")
 Entry = dict[str, Any]
 
 
@@ -31,8 +31,19 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.speed", description=__doc__)
     add = parser.add_argument
     add("--quick", action="store_true", help=f"only {', '.join(jobs.REPRESENTATIVE)}; the default on a GPU")
-    add("--models", nargs="+", choices=[*catalogue(), "all"], metavar="NAME", help="only these, or all")
-    add("--suites", nargs="+", choices=SUITES, help="default: all three, or with --quick or --models the first")
+    add(
+        "--models",
+        nargs="+",
+        choices=[*catalogue(), "all"],
+        metavar="NAME",
+        help="these, or all; default: one of each kind",
+    )
+    add(
+        "--suites",
+        nargs="+",
+        choices=SUITES,
+        help="default: models and commands, or with --quick or --models the first",
+    )
     add("--frameworks", nargs="+", choices=MODULES, default=list(MODULES))
     add("--size", type=positive, help="the input's side in the models suite; default: the recipe's")
     add("--batch", type=positive, help="in the models suite; default: the recipe's")
@@ -70,14 +81,14 @@ def worker_commands(options: argparse.Namespace, gpu: bool) -> dict[str, list[st
 
 def chosen(options: argparse.Namespace, gpu: bool) -> dict[str, list[Job]]:
     """The jobs of each chosen suite."""
-    models = options.models or (jobs.REPRESENTATIVE if options.quick or gpu else ["all"])
+    models = options.models or (jobs.REPRESENTATIVE if options.quick or gpu else jobs.DISTINCT)
     names = catalogue() if "all" in models else models
     suites = {
         "models": [jobs.named(name, gpu, options.size, options.batch) for name in names],
         "untuned": [job for job in jobs.untuned(gpu) if job.model in names],
         "commands": [jobs.named(options.predict_with, gpu, options.size)],
     }
-    wanted = options.suites or (SUITES[:1] if options.models or options.quick or gpu else SUITES)
+    wanted = options.suites or (SUITES[:1] if options.models or options.quick or gpu else SUITES[:2])
     return {suite: [replace(job, steps=options.steps or job.steps) for job in suites[suite]] for suite in wanted}
 
 
