@@ -50,7 +50,7 @@ class Trainer:
         cache_bytes: float | None = None,
         splittable: Collection[str] | None = None,
     ) -> None:
-        """`splittable` names the model's modules whose layers a CPU may share out by their channels. By default, all."""
+        """`splittable` names the modules whose layers a CPU may share out by their channels. By default, all."""
         self.objective, self.steps_per_epoch = objective, train.steps_per_epoch
         self._train, self._val, self._val_places = train, val, val.validation()
         self._sampling, self._augments = train.sampling, augment is not None
