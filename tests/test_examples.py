@@ -28,9 +28,11 @@ CLAIMS = {
     "from_nnx": lambda names: names["losses"][-1] < names["losses"][0] / 2,
     "fast_convolution": lambda names: names["error"] < 1e-4,
 }
+EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
+IN_THE_TUTORIAL = "synthetic_scans"  # test_docs.py runs it
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "examples").glob("*.py")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", [path for path in EXAMPLES if path.stem != IN_THE_TUTORIAL], ids=lambda p: p.stem)
 def test_the_example_does_what_it_says(path, tmp_path):
     with mock.patch.dict(ENCODERS), mock.patch.dict(DECODERS), mock.patch("tempfile.tempdir", str(tmp_path)):
         assert CLAIMS[path.stem](runpy.run_path(str(path)))
