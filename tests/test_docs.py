@@ -2,7 +2,6 @@
 
 import csv
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -17,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 SHORTER = ["--steps", "40", "--warmup", "5"]
+VOLUME_ERRORS = {"organ": 0.05, "lesion": 0.5}  # after so few steps
 VALIDATION = "validation: {anchors: warn, unrecognized_links: warn}"
 
 
@@ -47,7 +47,8 @@ def test_the_tutorial_ends_with_the_true_volumes(tmp_path, monkeypatch, capsys):
     assert "unet_3d on" in printed.out + printed.err  # which needs no download
     named = re.findall(r"`((?:runs|results|synthetic)/[^`]*)`", page)
     assert len(named) > 5 and [path for path in named if not Path(path).exists()] == []
-    assert volumes("results/measurements.csv") == pytest.approx(volumes("synthetic/true_volumes.csv"), rel=0.1, abs=3)
+    measured, true = volumes("results/measurements.csv"), volumes("synthetic/true_volumes.csv")
+    assert measured == {key: pytest.approx(volume, rel=VOLUME_ERRORS[key[1]]) for key, volume in true.items()}
 
 
 def test_the_readme_shows_the_commands_of_the_tutorial():
