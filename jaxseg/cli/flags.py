@@ -1,6 +1,7 @@
 """Each command's flags, and the function it calls. Nothing heavy is imported until one runs."""
 
 import json
+import sys
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +12,7 @@ import jaxseg
 from jaxseg.config import Config, DataOptions, SplitOptions
 from jaxseg.errors import JaxsegError
 from jaxseg.files import new_path
+from jaxseg.model_counts import stored_counts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,7 +187,8 @@ class Models:
     """Print JSON instead of a table."""
 
     def __call__(self) -> None:
-        rows = jaxseg.list_models()
+        # Only a program that has imported the models can have registered more.
+        rows = jaxseg.list_models() if "jaxseg.models" in sys.modules else stored_counts()
         if self.json:
             return _print_json(rows)
         print(f"{'name':24}{'task':16}{'parameters':>12}{'trainable':>12}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -11,6 +12,8 @@ from jax.typing import DTypeLike
 from jaxseg.decoders import DECODERS
 from jaxseg.encoders import ENCODERS, Encoder
 from jaxseg.errors import JaxsegError, unknown
+from jaxseg.files import write_csv
+from jaxseg.model_counts import TABLE, stored_counts
 from jaxseg.models.base import Model
 from jaxseg.models.spec import RESERVED_DECODERS, RESERVED_ENCODERS, Component, Frozen, ModelSpec
 from jaxseg.pretrained import SOURCES
@@ -142,7 +145,17 @@ def create_model(name: str = DEFAULT, *, dtype: DTypeLike = jnp.float32, **setti
 
 def list_models() -> list[dict[str, Any]]:
     """The name, task, parameters and trainable parameters of every model at its defaults."""
-    return [{"name": name, "task": named.spec.task, **named.spec.counts()} for name, named in catalogue().items()]
+    stored = {row["name"]: row for row in stored_counts()}
+    return [stored.get(name) or _counted(named.spec) for name, named in catalogue().items()]
+
+
+def store_counts(path: Path = TABLE) -> None:
+    """Count every model anew. Run it when a built-in one is added or changed."""
+    write_csv(path, (_counted(named.spec) for named in catalogue().values()))
+
+
+def _counted(spec: ModelSpec) -> dict[str, Any]:
+    return {"name": spec.name, "task": spec.task, **spec.counts()}
 
 
 def register_encoder(name: str, encoder: Callable[..., Encoder]) -> None:

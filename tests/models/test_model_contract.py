@@ -10,8 +10,10 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import jaxseg
+from jaxseg.model_counts import stored_counts
 from jaxseg.models import model_spec
 from jaxseg.models.catalogue import catalogue
+from jaxseg.models.spec import count
 from tests.arrays import assert_close, normal
 
 # Stored models depend on these names and shapes. A change here needs a new format version and a migration.
@@ -40,6 +42,8 @@ def test_every_model_keeps_its_layout_and_gives_float32_logits_in_bfloat16(name)
     with jax.numpy_rank_promotion("raise"):
         logits, shapes = jax.eval_shape(model.init_with_output, jax.random.key(0), images)
     assert layout(shapes) == LAYOUTS[name]
+    counts = {"parameters": count(shapes), "trainable": count(model.partition(shapes)[0]["params"])}
+    assert {"name": name, "task": task, **counts} in stored_counts(), "Run jaxseg.models.catalogue.store_counts()."
     side = 150 if name == "dic" else size
     expected = {"segmentation": (*sides, 1), "reconstruction": (side, side, 3), "classification": (2,)}[task]
     assert (logits.shape, logits.dtype) == ((2, *expected), jnp.float32)
