@@ -1,6 +1,7 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
 import csv
+import glob
 import io
 import json
 import os
@@ -8,7 +9,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
@@ -19,10 +20,36 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
-        yield scratch
+        with _naming(path):
+            yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_partial(path: Path) -> None:
+    """Delete what killed writers of `path` left. No other process may be writing it."""
+    for scratch in path.parent.glob(f".partial-*-{glob.escape(path.name)}"):
+        scratch.unlink()
+
+
+def discard_output(stream: IO[str]) -> None:
+    """For a pipe whose reader has left. Whatever is still written to it, even at exit, then fails no more."""
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A failed write, unlike a failed opening, does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename:
+            raise
+        if error.errno:
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise OSError(f"{error}: {str(path)!r}") from error
 
 
 def new_path(name: str) -> Path:
@@ -62,7 +89,7 @@ def append_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     csv.writer(lines).writerows([_as_text(row.get(column)) for column in columns] for row in rows)
     size = path.stat().st_size
     try:
-        with path.open("ab") as table:
+        with _naming(path), path.open("ab") as table:
             table.write(lines.getvalue().encode())
     except OSError:
         os.truncate(path, size)

@@ -14,6 +14,7 @@ import jaxseg
 from jaxseg.cli.flags import COMMANDS, Train
 from jaxseg.config import Config, starting_point
 from jaxseg.errors import JaxsegError, unknown
+from jaxseg.files import discard_output
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,6 +29,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     before = signal.signal(signal.SIGTERM, stop)
     try:
         _parse(list(sys.argv[1:] if arguments is None else arguments))()
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`, which is no error to explain
+        discard_output(sys.stdout)
+        return 1
     except (JaxsegError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

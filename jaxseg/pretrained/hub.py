@@ -9,6 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load
 
 from jaxseg.errors import JaxsegError
+from jaxseg.files import remove_partial
 from jaxseg.pretrained.sources import Source
 from jaxseg.pretrained.tensors import Tensors, digest, read_tensors, write_tensors
 from jaxseg.runtime.cache import cache_dir
@@ -39,6 +40,7 @@ def fetch(source: Source) -> Tensors:
             if not (tensors := _intact(path, source)):
                 if path.exists():
                     log.warning("%s is corrupt and is fetched again.", path)
+                remove_partial(path)
                 write_tensors(path, tensors := _download(source))
     except OSError as error:
         raise JaxsegError(f"Cannot write {path} ({error}). Set JAXSEG_CACHE to another folder.") from error

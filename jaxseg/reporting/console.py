@@ -11,9 +11,17 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from jaxseg.data.listing import counted, some
+from jaxseg.files import discard_output
 from jaxseg.reporting.page import format_cell
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit, but the work is worth finishing when nobody reads about it."""
+        discard_output(self.file)
+
+
+console = _Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def say(*lines: str) -> None:

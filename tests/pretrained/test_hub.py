@@ -65,6 +65,15 @@ def test_only_the_encoder_is_fetched_at_the_pinned_revision(hub):
     assert sum(size for _, size in hub.replies) < len(FILE) / 50
 
 
+def test_what_a_killed_download_left_is_removed(hub):
+    path = cached_path(SOURCE)
+    path.parent.mkdir(parents=True)
+    killed, in_progress = path.with_name(f".partial-1-{path.name}"), path.with_name(".partial-2-other.safetensors")
+    killed.touch(), in_progress.touch()
+    fetch(SOURCE)
+    assert not killed.exists() and in_progress.exists()
+
+
 def test_the_users_token_is_sent(hub):
     fetch(SOURCE)
     assert hub.tokens == {"Bearer made-up"}

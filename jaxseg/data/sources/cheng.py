@@ -37,6 +37,8 @@ def patient_of(identifier: str) -> str:
 
 def _examples() -> Iterator[Example]:
     downloads = cache_dir() / "downloads" / "brain-tumor-cheng"
+    for partial in downloads.glob("tmp*"):  # pooch's, from a download that was killed
+        partial.unlink()
     for path in [_download(file_id, downloads) for file_id in MD5_BY_FILE_ID]:
         with zipfile.ZipFile(path) as archive:
             for member in map(Path, archive.namelist()):

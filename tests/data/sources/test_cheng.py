@@ -2,8 +2,10 @@ import functools
 import hashlib
 import http.server
 import io
+import tempfile
 import threading
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -66,8 +68,12 @@ def test_the_set_is_downloaded_once_and_read_upright_at_full_depth(served):
 def test_a_corrupt_or_missing_archive_is_refused_and_can_be_supplied(served, cache):
     good = served[1].read_bytes()
     served[1].write_bytes(good[:-1])
+    (cache / "downloads/brain-tumor-cheng").mkdir(parents=True)
+    with tempfile.NamedTemporaryFile(dir=cache / "downloads/brain-tumor-cheng", delete=False) as killed:  # as pooch's
+        killed.write(good[:9])
     with pytest.raises(JaxsegError, match="MD5"):
         cheng.prepare()
+    assert not Path(killed.name).exists()
     served[1].unlink()
     by_hand = cache / "downloads/brain-tumor-cheng" / f"{served[1].name}.zip"
     with pytest.raises(JaxsegError, match=f"fetch it yourself as .*{by_hand.name}"):
