@@ -22,5 +22,5 @@ def to_stablehlo(apply: Callable[[Any, Array], Array], variables: Any, shape: Se
     # Mapped over single images, no network has to cope with a symbolic length.
     mapped = jax.jit(jax.vmap(lambda image: apply(variables, image[None])[0]))
     images = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), *shape), np.float32)
-    with plain_forms():
+    with plain_forms(), jax.default_matmul_precision("highest"):  # or a GPU would compute in TF32
         return bytes(jax.export.export(mapped, platforms=_PLATFORMS)(images).serialize())

@@ -27,6 +27,15 @@ def precision() -> str:
     return "bfloat16" if present() and not too_old else "float32"
 
 
+def hold_to(precision: str) -> None:
+    """Keep a GPU from rounding float32 operands to TF32, unless the user has set JAX's own option.
+
+    It holds for the process: a `with` block would miss the convolutions, which are lowered later and on other threads.
+    """
+    if precision == "float32" and present() and not jax.config.values["jax_default_matmul_precision"]:
+        jax.config.update("jax_default_matmul_precision", "highest")
+
+
 @contextmanager
 def explaining_memory(remedy: str) -> Iterator[None]:
     """Turn running out of memory, on the device or the host, into an error that says what to do."""

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxseg.runtime import accelerator
 from jaxseg.runtime.cache import cache_dir
 from jaxseg.runtime.resources import cores
 
@@ -33,9 +34,10 @@ def tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         _keep_freed_memory()
     if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
-        jax.config.update("jax_compilation_cache_max_size", 2**30)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+        with suppress(ImportError):  # it builds on JAX's private modules, and we only start slower without it
+            from jaxseg.runtime.compilation_cache import keep_programs_in
+
+            keep_programs_in(cache_dir() / "compiled")
     os.environ.setdefault("PJRT_NPROC", str(cores()))  # XLA's own pools would have a thread for each of the host's
     chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
     if not chosen:
@@ -45,6 +47,7 @@ def tune_process() -> None:
 
 def compiled(function: Callable[..., Any], **options: Any) -> jax.stages.Wrapped:
     """`jax.jit` for a whole program."""
+    accelerator.hold_to(accelerator.precision())
     return jax.jit(function, compiler_options=cpu_options() if jax.default_backend() == "cpu" else None, **options)
 
 

@@ -15,7 +15,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxseg.ops import BATCH_AXIS
-from jaxseg.runtime import accelerator
+from jaxseg.runtime import accelerator, processes
 from jaxseg.runtime.xla import compiled
 
 SPLIT, WHOLE = PartitionSpec(BATCH_AXIS), PartitionSpec()
@@ -30,6 +30,7 @@ class DataParallel:
         self._split, self._whole = (NamedSharding(self._mesh, spec) for spec in (SPLIT, WHOLE))
         self.local = self._split.is_fully_addressable  # whether they all belong to this process
         if not self.local:  # their first exchange times out if one is late, so it must not follow a long compilation
+            processes.wait_for_all()
             add_up = self.compile(partial(jax.lax.psum, axis_name=BATCH_AXIS), SPLIT, WHOLE)
             add_up(self.split(np.zeros(len(self._split.addressable_devices), np.float32))).block_until_ready()
 

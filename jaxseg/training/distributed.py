@@ -1,7 +1,7 @@
 """Training in several processes.
 
-The leader does all that a lone process would, and writes every output. It leaves the model and the prepared slices
-in the run folder. The others read their rows of each batch from there, and take each step with it.
+The leader decides all that a lone process would, and writes every output. Each process leaves its share of the prepared
+slices in the run folder, reads its rows of each batch from there, and takes each step with the others.
 """
 
 import shutil
@@ -17,14 +17,17 @@ import numpy as np
 from jax.experimental.multihost_utils import broadcast_one_to_all
 from msgspec import Struct
 
+from jaxseg.data.case import Record
 from jaxseg.errors import JaxsegError
 from jaxseg.inference import model_file
 from jaxseg.inference.predictor import Predictor
 from jaxseg.run_folder import Run
-from jaxseg.runtime.processes import broadcast
+from jaxseg.runtime import accelerator
+from jaxseg.runtime.processes import broadcast, compile_together
 from jaxseg.training.setup import OwnParts, Part, TrainingPlan, make_trainer
+from jaxseg.training.shared_reading import Prepare, Work, can_divide, divide
 from jaxseg.training.steps import State
-from jaxseg.training.store import Index, SliceStore
+from jaxseg.training.store import JoinedStore, SliceStore, read_together
 from jaxseg.training.trainer import DivergedError, Measures, Trainer
 
 _RATES_AT_ONCE = 16  # the leader's clock sets them, and passing them on makes the hosts wait
@@ -34,7 +37,7 @@ class _Begin(Struct, tag=True):
     folder: str
     precision: str
     plan: TrainingPlan
-    parts: dict[str, tuple[Index, list[list[float]]]]  # each one's slices and targets
+    parts: dict[str, tuple[list[str], list[list[float]]]]  # each one's files of slices, and its targets
 
 
 class _Call(Struct, tag=True):
@@ -48,7 +51,7 @@ class _End(Struct, tag=True):
     error: str | None = None
 
 
-_Order = _Begin | _Call | _End
+_Order = Prepare | _Begin | _Call | _End
 
 
 class _Leader(Trainer):
@@ -77,6 +80,7 @@ def together(lead: Callable[[], Run], own: OwnParts) -> Run:
     """Make the run, or in any process but the first help the one that does."""
     if jax.process_count() == 1:
         return lead()
+    compile_together()
     if jax.process_index():
         return _follow(own)
     try:
@@ -89,32 +93,50 @@ def together(lead: Callable[[], Run], own: OwnParts) -> Run:
 
 
 @contextmanager
-def shared_folder(run: Run) -> Iterator[Path | None]:
-    """Where the leader leaves what the followers read, if there are any. What a killed job left goes too."""
+def leading(
+    run: Run, plan: TrainingPlan, predictor: Predictor, own: OwnParts, parts: dict[str, tuple[list[Record], np.ndarray]]
+) -> Iterator[Trainer]:
+    """A trainer in every process, from the cases and targets of training and of validation."""
     folder = run.folder.absolute() / ".shared"
-    try:
-        yield folder if jax.process_count() > 1 else None
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)  # with what a killed job left
+        model_file.write(folder / model_file.NAME, predictor)
+        prepared = {
+            name: (_prepare(folder, name, records, predictor), targets.tolist())
+            for name, (records, targets) in parts.items()
+        }
+        order = broadcast(_Begin(str(folder), predictor.precision, plan, prepared), _Order)
+        train, val = _open_parts(order, stack)
+        yield make_trainer(plan, predictor, own, train, val, _Leader)
 
 
-def begin(folder: Path, plan: TrainingPlan, predictor: Predictor, own: OwnParts, train: Part, val: Part) -> Trainer:
-    """A trainer in every process. The slices lie in `folder`, under the names of their parts."""
-    model_file.write(folder / model_file.NAME, predictor)
-    parts = {name: (store.index, targets.tolist()) for name, (store, targets) in (("train", train), ("val", val))}
-    broadcast(_Begin(str(folder), predictor.precision, plan, parts), _Order)
-    return make_trainer(plan, predictor, own, train, val, _Leader)
+def _prepare(folder: Path, part: str, records: list[Record], predictor: Predictor) -> list[str]:
+    """The names of the files that then hold the cases' slices."""
+    preprocessing, labels = predictor.preprocessing, predictor.labels
+    if can_divide(records):
+        return Prepare(divide(read_together(records, preprocessing)), folder, part, preprocessing, labels).lead()
+    with SliceStore.build(records, preprocessing, labels, folder / part):
+        return [part]
+
+
+def _open_parts(order: _Begin, stores: ExitStack) -> list[Part]:
+    return [
+        (stores.enter_context(JoinedStore(Path(order.folder, name) for name in files)), np.array(targets, np.float32))
+        for files, targets in order.parts.values()
+    ]
 
 
 def _follow(own: OwnParts) -> Run:
     with ExitStack() as stores:
         while not isinstance(order := broadcast(None, _Order), _End):
-            if isinstance(order, _Begin):
+            if isinstance(order, Work):
+                order.follow()
+            elif isinstance(order, _Begin):
                 stores.close()
                 trainer = _trainer(order, own, stores)
-                continue
-            with suppress(DivergedError):  # the leader meets it at the same step, and explains it
-                _obey(trainer, order)
+            else:
+                with suppress(DivergedError):  # the leader meets it at the same step, and explains it
+                    _obey(trainer, order)
     if order.error:
         raise JaxsegError(order.error)
     return Run(Path(order.folder))
@@ -124,10 +146,8 @@ def _trainer(order: _Begin, own: OwnParts, stores: ExitStack) -> Trainer:
     if not (folder := Path(order.folder)).is_dir():
         raise JaxsegError(f"Process {jax.process_index()} cannot see {folder.parent}. Put --out on a shared disk.")
     predictor = replace(model_file.load(folder, model=own.model), precision=order.precision)
-    train, val = (
-        (stores.enter_context(SliceStore((folder / name).open("rb"), index)), np.array(targets, np.float32))
-        for name, (index, targets) in order.parts.items()
-    )
+    accelerator.hold_to(order.precision)
+    train, val = _open_parts(order, stores)
     return make_trainer(order.plan, predictor, own, train, val)
 
 

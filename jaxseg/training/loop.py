@@ -20,7 +20,7 @@ from jaxseg.training.checkpoints import Progress
 from jaxseg.training.objectives import Measures, Objective, objective_for
 from jaxseg.training.saving import save_epoch
 from jaxseg.training.selection import Selection
-from jaxseg.training.setup import OwnParts, Part, TrainingPlan, make_trainer
+from jaxseg.training.setup import OwnParts, TrainingPlan, make_trainer
 from jaxseg.training.store import SliceStore
 from jaxseg.training.trainer import DivergedError, Trainer
 
@@ -39,15 +39,18 @@ def fit(
     """
     objective = objective_for(predictor, plan.loss, own.loss)
     with ExitStack() as stack:
-        shared = stack.enter_context(distributed.shared_folder(run))
-
-        def prepared(part: str) -> Part:
-            records = dataset.part(part)
-            store = SliceStore.build(records, predictor.preprocessing, predictor.labels, shared and shared / part)
-            return stack.enter_context(store), objective.targets(records, dataset.summaries_of(part))
-
-        arguments = plan, predictor, own, prepared("train"), prepared("val")
-        trainer = distributed.begin(shared, *arguments) if shared else make_trainer(*arguments)
+        parts = {
+            name: (dataset.part(name), objective.targets(dataset.part(name), dataset.summaries_of(name)))
+            for name in ("train", "val")
+        }
+        if jax.process_count() > 1:
+            trainer = stack.enter_context(distributed.leading(run, plan, predictor, own, parts))
+        else:
+            train, val = (
+                (stack.enter_context(SliceStore.build(records, predictor.preprocessing, predictor.labels)), targets)
+                for records, targets in parts.values()
+            )
+            trainer = make_trainer(plan, predictor, own, train, val)
         return _run_epochs(run, plan, predictor, trainer, own, record_steps)
 
 

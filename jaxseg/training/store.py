@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Self
 
+import msgspec
 import numpy as np
 
 from jaxseg.data.case import Case, Record
@@ -26,6 +27,7 @@ _MAX_THREADS = 4  # each holds a whole case
 _ANCHORS, _ANCHORED_AREA = 32, 128**2  # so many pixels of each class are remembered, for each such area of a slice
 _GLANCE, _DARK = 32, 0.05  # pixels looked at along a side, and the brightness of what is only air
 _CHEAP_ROW_BYTES = 2**14  # reading a row this long costs less than asking for a part of it
+_INDEX_SUFFIX = ".index"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,7 @@ class SliceStore:
         labels: LabelScheme | None,
         path: Path | None = None,
     ) -> Self:
-        """Without a `path`, the file has no name and so never outlives us."""
+        """Without a `path`, the file has no name and so never outlives us. With one, `open` reads it anywhere."""
         folder = path.parent if path else cache_dir()  # the system's temporary folder is often in memory
         try:
             with ExitStack() as on_failure:
@@ -74,8 +76,9 @@ class SliceStore:
                 store = cls(file, [])
                 store._fill(records, preprocessing, labels)
                 file.flush()
-                if path:  # for other machines to see
-                    os.fsync(file.fileno())
+                if path:
+                    os.fsync(file.fileno())  # for other machines to see
+                    path.with_suffix(_INDEX_SUFFIX).write_bytes(msgspec.msgpack.encode(store.index))
                 on_failure.pop_all()
         except OSError as error:
             raise JaxsegError(
@@ -83,6 +86,11 @@ class SliceStore:
                 + ("Free some space." if path else "Free some space, or set JAXSEG_CACHE to another folder.")
             ) from error
         return store
+
+    @staticmethod
+    def open(path: Path) -> "SliceStore":
+        index = msgspec.msgpack.decode(path.with_suffix(_INDEX_SUFFIX).read_bytes(), type=Index)
+        return SliceStore(path.open("rb"), index)
 
     def __enter__(self) -> Self:
         return self
@@ -148,10 +156,8 @@ class SliceStore:
             except JaxsegError as error:
                 return str(error)
 
-        # The pictures of one scan share their scaling, so one thread reads them all.
-        runs = numbered_runs(records, lambda record: record) if preprocessing.stack_depth else zip(records)
         with ThreadPoolExecutor(min(cores(), _MAX_THREADS)) as pool:
-            added = list(pool.map(add_run, map(list, runs)))
+            added = list(pool.map(add_run, read_together(records, preprocessing)))
         refuse(result for result in added if isinstance(result, str))
         self.index += [slices for result in added if not isinstance(result, str) for slices in result]
 
@@ -173,3 +179,26 @@ class SliceStore:
                 self._file.seek(stored.offset + (row * width + taken.start) * pixel_bytes)
                 self._file.readinto(target.data)
         return part[:, columns.start - taken.start : columns.stop - taken.start]
+
+
+class JoinedStore(SliceStore):
+    """The cases of several files, one file after another."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._stores = [SliceStore.open(path) for path in paths]
+        self._homes = [(store, case) for store in self._stores for case in range(len(store.index))]
+        self.index = [store.index[case] for store, case in self._homes]
+
+    def __exit__(self, *_: object) -> None:
+        for store in self._stores:
+            store.__exit__()
+
+    def read(self, case: int, corner: Sequence[int], shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray | None]:
+        store, its_case = self._homes[case]
+        return store.read(its_case, corner, shape)
+
+
+def read_together(records: Sequence[Record], preprocessing: Preprocessing) -> list[list[Record]]:
+    """The pictures of one scan share their scaling, so one thread reads them all."""
+    runs = numbered_runs(records, lambda record: record) if preprocessing.stack_depth else zip(records)
+    return [list(run) for run in runs]

@@ -2,11 +2,13 @@
 
 import threading
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
 import optax
 import pytest
+from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 import jaxseg
 from jaxseg.data.grid import Grid
@@ -14,9 +16,14 @@ from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.inference.forward import Forward
 from jaxseg.inference.segmentation import SegmentationPredictor
 from jaxseg.models import model_spec
+from jaxseg.ops import conv2d
+from jaxseg.run_folder import Run
 from jaxseg.runtime import accelerator
+from jaxseg.runtime.xla import compiled
+from jaxseg.training import distributed
 from jaxseg.training.augment import Augmentation
 from jaxseg.training.objectives import SegmentationObjective
+from jaxseg.training.setup import OwnParts
 from jaxseg.training.split_layers import SplitLayers
 from jaxseg.training.steps import Batch, State, train_step
 from jaxseg.training.trainer import Trainer
@@ -24,6 +31,22 @@ from tests.arrays import assert_close, normal
 from tests.tiny import QUICK, patients, scan
 
 pytestmark = pytest.mark.usefixtures("tiny")
+
+
+@pytest.fixture(autouse=True)
+def own_jax_settings():
+    before = {
+        name: jax.config.values[name] for name in ("jax_default_matmul_precision", "jax_enable_compilation_cache")
+    }
+    jax.config.update("jax_default_matmul_precision", None)
+    yield
+    for name, value in before.items():
+        jax.config.update(name, value)
+    reset_cache()
+
+
+def products(text):
+    return [line for line in text.splitlines() if "stablehlo.convolution" in line or "stablehlo.dot_general" in line]
 
 
 @pytest.fixture
@@ -42,6 +65,15 @@ def test_a_run_learns_in_bfloat16_and_stores_and_exports_float32(forced, tmp_pat
     assert (model.predict(image) == mask).mean() > 0.9
     exported = jax.export.deserialize(bytearray(jaxseg.export(run, out=tmp_path / "model.stablehlo").read_bytes()))
     assert "bf16" not in exported.mlir_module()
+    assert {"HIGHEST" in line for line in products(exported.mlir_module())} == {True}
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_float32_rules_out_tf32_in_both_directions(forced, monkeypatch, precision):
+    monkeypatch.setenv("JAXSEG_PRECISION", precision)
+    program = compiled(jax.value_and_grad(lambda x, kernel: (conv2d(x, kernel) @ kernel[0, 0]).sum(), (0, 1)))
+    text = program.trace(normal(1, 8, 8, 4), normal(3, 3, 4, 4)).lower(lowering_platforms=("cuda",)).as_text()
+    assert ["HIGHEST" in line for line in products(text)] == [precision == "float32"] * 6
 
 
 def test_reading_ahead_and_the_cache_on_the_device_change_no_result(trainer, monkeypatch):
@@ -86,6 +118,15 @@ def test_the_step_lowers_for_cuda_with_native_bfloat16_convolutions(forced, name
     convolutions = [line for line in text.splitlines() if "stablehlo.convolution" in line]
     assert len(convolutions) > 20 and all("bf16" in line and "xf32" not in line for line in convolutions)
     assert "callback" not in text and "optimization_barrier" not in text and "inlineable" not in text
+
+
+@pytest.mark.parametrize(("processes", "gpu", "cached"), [(2, True, False), (1, True, True), (2, False, True)])
+def test_processes_that_autotune_together_use_no_compilation_cache(monkeypatch, processes, gpu, cached):
+    monkeypatch.setattr(accelerator, "present", lambda: gpu)
+    monkeypatch.setattr(jax, "process_count", lambda: processes)
+    monkeypatch.setattr(distributed, "broadcast", lambda *_: None)
+    distributed.together(lambda: Run(Path("run")), OwnParts())
+    assert jax.config.jax_enable_compilation_cache == cached
 
 
 def test_chunks_suit_the_number_and_size_of_images(forced):
