@@ -26,7 +26,12 @@ def launch() -> Launch | None:
     """Open MPI comes first, since its processes inherit the variables of a Slurm job around them."""
     env = os.environ
     if "OMPI_COMM_WORLD_SIZE" in env:
-        return Launch(*(int(env[f"OMPI_COMM_WORLD_{name}"]) for name in ("SIZE", "RANK", "LOCAL_SIZE", "LOCAL_RANK")))
+        return Launch(
+            count=int(env["OMPI_COMM_WORLD_SIZE"]),
+            index=int(env["OMPI_COMM_WORLD_RANK"]),
+            count_on_node=int(env["OMPI_COMM_WORLD_LOCAL_SIZE"]),
+            index_on_node=int(env["OMPI_COMM_WORLD_LOCAL_RANK"]),
+        )
     if "SLURM_STEP_TASKS_PER_NODE" in env:
         counts = _tasks_on_nodes(env["SLURM_STEP_TASKS_PER_NODE"])
         return Launch(
