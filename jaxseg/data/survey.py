@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -66,12 +67,20 @@ class Survey:
 
 
 @dataclass(frozen=True, eq=False)
-class _Reading:
+class Reading:
     record: Record
     summary: CaseSummary
     digest: str | None
     mask_digest: str | None
     signature: np.ndarray | None  # only where the patient is unknown
+
+
+def read_all(records: Sequence[Record]) -> list[Reading | str]:
+    with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
+        return list(pool.map(_read, records))
+
+
+reader = ContextVar("reader", default=read_all)  # the leader of several processes sets one that shares the work
 
 
 def survey(
@@ -108,9 +117,8 @@ def with_options(
 def survey_listing(
     listing: Listing, ignore_label: int | None = None, labels: LabelScheme | None = None, names: Names = ()
 ) -> Survey:
-    with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
-        outcomes = list(pool.map(_read, listing.records))
-    readings = [outcome for outcome in outcomes if isinstance(outcome, _Reading)]
+    outcomes = reader.get()(listing.records)
+    readings = [outcome for outcome in outcomes if isinstance(outcome, Reading)]
     failures = [(record, one) for record, one in zip(listing.records, outcomes, strict=True) if isinstance(one, str)]
     problems = listing.problems + by_cause(_fault(record, message) for record, message in failures)
     summaries = [replace(one.summary, modality=one.summary.modality or listing.modality) for one in readings]
@@ -163,7 +171,7 @@ def _chosen(listing: Listing, classes: Sequence[str]) -> Listing:
     return replace(listing, records=[record for record in listing.records if record.label in classes])
 
 
-def _read(record: Record) -> _Reading | str:
+def _read(record: Record) -> Reading | str:
     """What is kept of a case, or its problem."""
     try:
         case = read_case(record)
@@ -176,7 +184,7 @@ def _read(record: Record) -> _Reading | str:
     blank = all(channel.min() == channel.max() for channel in np.moveaxis(case.pixels, -1, 0))
     mask_digest = None if case.mask is None else _digest(case.mask)
     likeness = None if record.patient else signature(case.pixels[0])
-    return _Reading(record, summary, None if blank else digest, mask_digest, likeness)
+    return Reading(record, summary, None if blank else digest, mask_digest, likeness)
 
 
 def _fault(record: Record, message: str) -> tuple[str, str, str]:
@@ -196,7 +204,7 @@ def _digest(array: np.ndarray) -> str:
     return digest.hexdigest()[:32]
 
 
-def _with_groups(readings: list[_Reading]) -> tuple[list[Record], list[str]]:
+def _with_groups(readings: list[Reading]) -> tuple[list[Record], list[str]]:
     """Give each case that has no patient a group of similar images in its place."""
     records = [reading.record for reading in readings]
     signatures = {index: one.signature for index, one in enumerate(readings) if one.signature is not None}

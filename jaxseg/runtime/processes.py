@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 import msgspec
+import numpy as np
 from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
 from jaxseg.errors import JaxsegError
@@ -102,7 +103,7 @@ def _store() -> Any:
 
 
 def _send(key: str, message: object) -> None:
-    _store().key_value_set_bytes(key, msgspec.msgpack.encode(message, enc_hook=os.fspath))
+    _store().key_value_set_bytes(key, msgspec.msgpack.encode(message, enc_hook=_as_plain_data))
 
 
 def _receive(key: str, kind: Any) -> Any:
@@ -114,4 +115,17 @@ def _receive(key: str, kind: Any) -> Any:
             if "DEADLINE_EXCEEDED" not in str(error):
                 raise
         else:
-            return msgspec.msgpack.decode(data, type=kind, dec_hook=lambda _, path: Path(path))
+            return msgspec.msgpack.decode(data, type=kind, dec_hook=_from_plain_data)
+
+
+def _as_plain_data(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.tobytes(), value.dtype.str, value.shape
+    return value.item() if isinstance(value, np.generic) else os.fspath(value)
+
+
+def _from_plain_data(kind: type, value: Any) -> Any:
+    if kind is np.ndarray:
+        data, dtype, shape = value
+        return np.frombuffer(data, dtype).reshape(shape).copy()
+    return Path(value)

@@ -25,7 +25,7 @@ from jaxseg.run_folder import Run
 from jaxseg.runtime import accelerator
 from jaxseg.runtime.processes import broadcast, compile_together
 from jaxseg.training.setup import OwnParts, Part, TrainingPlan, make_trainer
-from jaxseg.training.shared_reading import Prepare, Work, can_divide, divide
+from jaxseg.training.shared_reading import Check, Prepare, Work, can_divide, divide, sharing_surveys
 from jaxseg.training.steps import State
 from jaxseg.training.store import JoinedStore, SliceStore, read_together
 from jaxseg.training.trainer import DivergedError, Measures, Trainer
@@ -51,7 +51,7 @@ class _End(Struct, tag=True):
     error: str | None = None
 
 
-_Order = Prepare | _Begin | _Call | _End
+_Order = Check | Prepare | _Begin | _Call | _End
 
 
 class _Leader(Trainer):
@@ -84,7 +84,8 @@ def together(lead: Callable[[], Run], own: OwnParts) -> Run:
     if jax.process_index():
         return _follow(own)
     try:
-        run = lead()
+        with sharing_surveys():
+            run = lead()
     except JaxsegError as error:  # after any other, the followers may be in a step. They end when this process does
         broadcast(_End(error=str(error)), _Order)
         raise

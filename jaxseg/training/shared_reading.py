@@ -1,8 +1,8 @@
 """Dividing the reading of cases among processes. The leader does any share that another process cannot."""
 
 import hashlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import jax
 from msgspec import Struct
 
+from jaxseg.data import survey
 from jaxseg.data.case import Record
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing
@@ -63,6 +64,29 @@ class Prepare(Work):
         path = self.folder.resolve(strict=True) / f"{self.part}-{number}"
         with SliceStore.build(self.shares[number].records, self.preprocessing, self.labels, path):
             return path.name
+
+
+class Check(Work):
+    """Find what a survey keeps of each case."""
+
+    result: ClassVar[Any] = list[survey.Reading | str]
+
+    def do(self, number: int) -> list[survey.Reading | str]:
+        return survey.read_all(self.shares[number].records)
+
+
+@contextmanager
+def sharing_surveys() -> Iterator[None]:
+    def read_all(records: Sequence[Record]) -> list[survey.Reading | str]:
+        if not can_divide(records):
+            return survey.read_all(records)
+        return list(chain.from_iterable(Check(divide([[record] for record in records])).lead()))
+
+    before = survey.reader.set(read_all)
+    try:
+        yield
+    finally:
+        survey.reader.reset(before)
 
 
 def divide(runs: Sequence[Sequence[Record]]) -> list[Share]:

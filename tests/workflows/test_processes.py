@@ -19,7 +19,7 @@ from tests.tiny import patients
 SETTINGS = {"model": "unet_tiny", "size": 16, "patches": True, "batch_size": 20, "augment": 1, "learning_rate": 1e-3}
 SETTINGS |= {"epsilon": 1e-3}  # or Adam would magnify the rounding of gradients that are truly zero
 MAIN = """
-import os, sys, jaxseg.cli, jaxseg.training.sampler, jaxseg.training.store, tests.tiny
+import os, sys, jaxseg.cli, jaxseg.data.survey, jaxseg.training.sampler, jaxseg.training.store, tests.tiny
 jaxseg.register_encoder("tiny", tests.tiny.Tiny)
 read, counts = jaxseg.training.sampler.Sampler.read, set()
 def counted(*arguments, **options):
@@ -28,9 +28,11 @@ def counted(*arguments, **options):
 jaxseg.training.sampler.Sampler.read = counted
 build, prepared = jaxseg.training.store.SliceStore.build, []
 jaxseg.training.store.SliceStore.build = lambda records, *rest: prepared.extend(records) or build(records, *rest)
+read_all, checked = jaxseg.data.survey.read_all, []
+jaxseg.data.survey.read_all = lambda records: checked.extend(records) or read_all(records)
 exec(os.environ["BEFORE"])
 code = jaxseg.cli.main(sys.argv[1:])
-print("\\nprepared", len(prepared))
+print("\\nchecked", len(checked), "prepared", len(prepared))
 print("\\nread", max(counts, default=0))
 sys.exit(code)
 """
@@ -72,7 +74,7 @@ def test_a_run_passes_between_one_device_and_two_processes_as_if_it_had_stayed(t
     assert leader[0] == follower[0] == 0, (leader, follower)
     assert "on 4 of 4 devices" in leader[2] and "epoch" not in follower[2]
     assert leader[1].endswith("read 10\n") and follower[1].endswith("read 10\n")
-    assert "prepared 13\n" in leader[1] and "prepared 14\n" in follower[1]
+    assert "checked 15 prepared 13\n" in leader[1] and "checked 15 prepared 14\n" in follower[1]
     assert len(moved.history) == 3 and "coordinator" not in (moved.folder / "config.toml").read_text()
     assert {path.name for path in moved.folder.iterdir()} == {path.name for path in alone.folder.iterdir()}
 
@@ -88,7 +90,7 @@ def test_the_leader_keeps_the_time_and_reads_what_another_cannot(data, tmp_path)
     run = Run(tmp_path / "run")
     leader, follower = launch(1, data, run.folder, ("", blind), minutes=0.03, decay=0.5, augment=0)
     assert leader[0] == follower[0] == 0, (leader, follower)
-    assert "prepared 27\n" in leader[1] and "prepared 0\n" in follower[1]
+    assert "checked 30 prepared 27\n" in leader[1] and "checked 0 prepared 0\n" in follower[1]
     assert run.config.steps > 1 and "dice" in run.metrics["test"]
 
 
