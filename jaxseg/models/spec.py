@@ -59,6 +59,7 @@ class ModelSpec:
     axes: Literal[2, 3] = 2
     normalisations: dict[str, Normalisation] = field(default_factory=dict)  # by encoder, as its weights ask
     windows: tuple[Window, ...] = ()
+    centred: bool = False  # whether an autoencoder's head holds the mean features of its training images
 
     def build(self, dtype: DTypeLike = jnp.float32, own: nn.Module | None = None) -> Model:
         if own is not None:
@@ -77,7 +78,7 @@ class ModelSpec:
             return Fusion(branches, ClassHead(self.outputs, dtype=dtype))
         side = min(branch.size for branch in branches)
         hidden = tuple(self.decoder.options["hidden"])
-        return Fusion(branches, ReconstructionHead(hidden, (side, side, self.channels), dtype=dtype))
+        return Fusion(branches, ReconstructionHead(hidden, (side, side, self.channels), dtype, self.centred))
 
     @property
     def input_shape(self) -> tuple[int, ...]:

@@ -13,11 +13,13 @@ from jaxseg.data.read import read_case
 from jaxseg.errors import JaxsegError
 from jaxseg.inference import model_file
 from jaxseg.inference.predictor import Predictor
+from jaxseg.inference.reconstruction import ReconstructionPredictor
 from jaxseg.models import ModelSpec, Variables
 from jaxseg.models.initialise import complete, with_earlier, with_pretrained
 from jaxseg.planning.plan import Plan
 from jaxseg.planning.recipes import earlier_run, preset_for
 from jaxseg.run_folder import Run
+from jaxseg.training.centring import centred
 from jaxseg.training.setup import OwnParts
 from jaxseg.workflows.leakage import keep_parts
 from jaxseg.workflows.own_parts import require_logits
@@ -71,7 +73,10 @@ def untrained(plan: Plan, dataset: Dataset, own: OwnParts) -> Predictor:
         plan.spec, {}, plan.preprocessing, dataset.labels, class_names, own_model=own.model
     )
     spec, given = _given_weights(plan.config, predictor)
-    return replace(predictor, spec=spec, variables=complete(spec, given, plan.config.seed, own.model))
+    predictor = replace(predictor, spec=spec, variables=complete(spec, given, plan.config.seed, own.model))
+    if isinstance(predictor, ReconstructionPredictor) and "head" not in given.get("params", {}):
+        return centred(predictor, dataset.part("train"), plan.config.batch_size or 1)
+    return predictor
 
 
 def _given_weights(config: Config, predictor: Predictor) -> tuple[ModelSpec, Variables]:
@@ -86,4 +91,5 @@ def _given_weights(config: Config, predictor: Predictor) -> tuple[ModelSpec, Var
     if spec.axes == earlier.spec.axes == 3:  # whose levels were shaped for its own data
         spec = replace(spec, encoders=earlier.spec.encoders, decoder=earlier.spec.decoder)
     same_classes = (earlier.labels, earlier.class_names) == (predictor.labels, predictor.class_names)
-    return with_earlier(spec, earlier.spec, earlier.variables, same_classes=same_classes)
+    spec, given = with_earlier(spec, earlier.spec, earlier.variables, same_classes=same_classes)
+    return replace(spec, centred=earlier.spec.centred and "head" in given["params"]), given
