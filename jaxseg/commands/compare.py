@@ -1,8 +1,11 @@
 """Several runs on one split, in one table and one report."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from jaxseg.commands.train import train
 from jaxseg.errors import JaxsegError, unknown
@@ -11,7 +14,7 @@ from jaxseg.models.catalogue import preset
 from jaxseg.reporting.comparison import write_comparison
 from jaxseg.reporting.console import say
 from jaxseg.reporting.results import RunResult
-from jaxseg.run_folder import CONFIG, Run, locked, require_unused
+from jaxseg.run_folder import CONFIG, Run, require_unused
 from jaxseg.training.trainer import DivergedError
 from jaxseg.workflows.comparison_grid import read_grid
 
@@ -27,6 +30,7 @@ def compare(
     """Train every run of a config into `out`, and return the path of table.md.
 
     Calling it again continues where it stopped. `epochs` overrides the config's; `models` picks some of its.
+    Processes that are given the same `out` share the runs among them, and each ends with the whole table.
     """
     overrides = {"data": data and str(data), "epochs": epochs}
     grid = read_grid(Path(config), {name: value for name, value in overrides.items() if value is not None})
@@ -37,26 +41,48 @@ def compare(
         raise JaxsegError(f"{config} mixes models of different tasks, which no one table can compare.")
     grid = {name: planned for name, planned in grid.items() if planned.settings.model in (models or offered)}
 
-    folder, results, notes = Path(out), [], []
-    with locked(folder):
-        if not any(folder.glob(f"*/{CONFIG}")) or Run(folder).started:  # not a comparison that is being continued
-            require_unused(folder, ("table.md", "table.csv", "differences.csv"))
-        for number, (name, (label, settings)) in enumerate(grid.items(), start=1):
-            say(f"\nRun {number} of {len(grid)}: {name}")
+    folder = Path(out)
+    if not any(folder.glob(f"*/{CONFIG}")) or Run(folder).started:  # not a comparison that is being continued
+        require_unused(folder, ("table.md", "table.csv", "differences.csv"))
+    results, left_out = {}, {}
+    with closing(_claimed(folder, grid)) as names:  # so that an error frees the run at once
+        for name in names:
+            say(f"\nRun {list(grid).index(name) + 1} of {len(grid)}: {name}")
+            label, settings = grid[name]
             try:
-                results.append(
-                    _result(train(replace(settings, out=folder / name, resume=Run(folder / name).started)), label)
-                )
+                run = train(replace(settings, out=folder / name, resume=Run(folder / name).started))
+                results[name] = _result(run, label)
             except DivergedError as error:
-                notes.append(f"{name} is left out. {error}")
-                say(notes[-1])
+                left_out[name] = f"{name} is left out. {error}"
+                say(left_out[name])
             except KeyboardInterrupt:
                 raise KeyboardInterrupt("Run the same command again to continue.") from None
-        if any(settings.data is None for _, settings in grid.values()):
-            notes.append("The data are synthetic phantoms.")
-        write_comparison(folder, results, notes)
+    notes = [left_out[name] for name in grid if name in left_out]
+    if any(settings.data is None for _, settings in grid.values()):
+        notes.append("The data are synthetic phantoms.")
+    with FileLock(folder / ".table.lock"):
+        write_comparison(folder, [results[name] for name in grid if name in results], notes)
     say(f"\nReport: {folder / 'report.html'}")
     return folder / "table.md"
+
+
+def _claimed(folder: Path, names: Iterable[str]) -> Generator[str, None, None]:
+    """Each name, while this process alone holds it. Those that another holds come last, once it lets go."""
+    folder.mkdir(parents=True, exist_ok=True)
+    taken = {}
+    for name in names:
+        lock = FileLock(folder / f".{name}.lock")
+        try:
+            claim = lock.acquire(blocking=False)
+        except Timeout:
+            taken[name] = lock
+            continue
+        with claim:
+            yield name
+    for name, lock in taken.items():
+        say(f"\nWaiting for the process that has {name}.")
+        with lock:
+            yield name
 
 
 def _result(run: Run, label: str) -> RunResult:

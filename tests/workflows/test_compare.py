@@ -1,8 +1,11 @@
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import jaxseg
+from jaxseg.commands import compare
 from jaxseg.files import read_csv
 from jaxseg.models.catalogue import preset
 from jaxseg.training.trainer import Trainer
@@ -41,6 +44,23 @@ def test_an_interrupted_comparison_continues_on_one_split(tiny, tmp_path, monkey
     assert "±" in table.read_text(encoding="utf-8") and "turned NaN" in (out / "report.html").read_text(
         encoding="utf-8"
     )
+
+
+def test_a_run_that_another_process_holds_comes_last_and_keeps_its_row(tiny, tmp_path, monkeypatch):
+    config = write(tmp_path, 'model = "ae_tiny"\nsize = 8\nepochs = 1\nlearning_rates = [0.01, 0.001]')
+    out, trained, other = tmp_path / "out", [], ExitStack()
+    other.enter_context(FileLock(out / ".ae_tiny-lr0.01-seed0.lock"))
+
+    def train(settings):
+        trained.append(settings.learning_rate)
+        other.close()
+        return jaxseg.train(settings)
+
+    monkeypatch.setattr(compare, "train", train)
+    jaxseg.compare(config, patients(tmp_path / "data"), out=out)
+    rows = read_csv(out / "table.csv")
+    assert trained == [0.001, 0.01] and [row["Rate"] for row in rows] == ["0.01", "0.001"]
+    assert all(float(row[heading]) for row in rows for heading in ("Training MSE", "Test MSE", "Mean image's MSE"))
 
 
 @pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.name)
