@@ -29,6 +29,8 @@ def embed(run: str | Path, data: str | Path, *, out: str | Path, classes: Sequen
     predictor, folder = model_file.load(run), Path(out)
     if not isinstance(predictor.model, Fusion):
         raise JaxsegError(f"{predictor.spec.name} has no fused features. Give a run of dsc, dic, ae_* or clf_*.")
+    if predictor.members > 1:
+        raise JaxsegError(f"{run} is an ensemble. Give one of its folds, such as {Path(run, 'fold1')}.")
     require_unused(folder, ("features.npy", "points.csv"))
     found = survey(str(data), masks=False, classes=classes)
     refuse(found.problems)

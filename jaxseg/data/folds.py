@@ -1,5 +1,7 @@
 """Dividing patients into folds for cross-validation."""
 
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,9 +33,8 @@ def fold(dataset: Dataset, number: int, folds: int, seed: int) -> Dataset:
         raise JaxsegError(
             f"--folds {folds} needs {needed} patients, and there are {len(set(groups))}. Give fewer folds."
         )
-    rng, by_class = np.random.default_rng(seed), strata(groups, [record.label for record in found.records])
-    dealt = [stratum[index] for stratum in by_class for index in rng.permutation(len(stratum))]
-    held_out = set(dealt[number - 1 :: folds])
+    sizes = Counter(set(groups) if found.labels else groups)  # a segmenter is scored by scan, a classifier by image
+    held_out = _deal(strata(groups, [record.label for record in found.records]), sizes, folds, seed)[number - 1]
     records = [
         replace(record, split="test" if group in held_out else "train")
         for record, group in zip(found.records, groups, strict=True)
@@ -42,3 +43,23 @@ def fold(dataset: Dataset, number: int, folds: int, seed: int) -> Dataset:
     note = f"The test part is fold {number} of {folds}, drawn by patient."
     note += "" if few else " Validation is taken from the other folds."
     return replace(found, records=records, notes=[*found.notes, note], split_supplied=True)
+
+
+def _deal(
+    by_class: Sequence[Sequence[Hashable]], sizes: Mapping[Hashable, int], folds: int, seed: int
+) -> list[set[Hashable]]:
+    """Each group, the largest first, joins the fold that has least of its class, and of those the smallest.
+
+    >>> [sorted(one) for one in _deal(["abc", "de"], {"a": 5, "b": 3, "c": 1, "d": 4, "e": 2}, 2, seed=0)]
+    [['a', 'e'], ['b', 'c', 'd']]
+    """
+    rng, totals = np.random.default_rng(seed), np.zeros(folds, int)
+    dealt: list[set[Hashable]] = [set() for _ in range(folds)]
+    for stratum in by_class:
+        shuffled, of_class = [stratum[index] for index in rng.permutation(len(stratum))], np.zeros(folds, int)
+        for group in sorted(shuffled, key=lambda group: -sizes[group]):
+            emptiest = np.lexsort((totals, of_class))[0]
+            dealt[emptiest].add(group)
+            of_class[emptiest] += sizes[group]
+            totals[emptiest] += sizes[group]
+    return dealt

@@ -1,10 +1,12 @@
-"""How much a mean, or a difference between models, owes to the choice of patients."""
+"""How much a score, or a difference between models, owes to the choice of patients."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxseg.data.split import strata
 from jaxseg.errors import JaxsegError
 from jaxseg.evaluation.rows import Row, column, number
 
@@ -32,6 +34,32 @@ def intervals(rows: Sequence[Row], keys: Sequence[str]) -> list[list[float] | No
     scored = [{row["patient"] for row in rows if number(row.get(key)) is not None} for key in keys]
     means = _resampled_means(rows, keys)[1:].T
     return [_interval(values) if len(patients) > 1 else None for values, patients in zip(means, scored, strict=True)]
+
+
+def intervals_within_classes(
+    scores: Callable[[np.ndarray], Sequence[float]], patients: Sequence[str], classes: Sequence[str]
+) -> list[list[float]] | None:
+    """A 95% percentile interval of each of `scores(how often each case is drawn)`.
+
+    Whole patients are resampled, within each class. None if a class has one patient, whose spread is unknown.
+
+    >>> intervals_within_classes(lambda drawn: [drawn[0], drawn.sum()], "abcd", "xxyy")
+    [[0.0, 2.0], [4.0, 4.0]]
+    """
+    if min(patients_by_class(patients, classes).values(), default=0) < 2:
+        return None
+    names, owners = np.unique(list(patients), return_inverse=True)
+    by_class, rng = [np.array(stratum) for stratum in strata(owners.tolist(), classes)], np.random.default_rng(0)
+    resampled = []
+    with np.errstate(invalid="ignore"):  # where patients have several classes, a draw may lack one
+        for _ in range(RESAMPLES):
+            drawn = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in by_class])
+            resampled.append(scores(np.bincount(drawn, minlength=len(names))[owners]))
+    return [_interval(values) for values in zip(*resampled, strict=True)]
+
+
+def patients_by_class(patients: Sequence[str], classes: Sequence[str]) -> Counter[str]:
+    return Counter(label for _, label in dict.fromkeys(zip(patients, classes, strict=True)))
 
 
 def dice_difference(first: Sequence[Sequence[Row]], second: Sequence[Sequence[Row]]) -> Difference:
@@ -68,6 +96,14 @@ def _resampled_means(rows: Sequence[Row], keys: Sequence[str]) -> np.ndarray:
     sums, counts = np.hsplit(np.vstack([totals.sum(0), *(weights @ totals for weights in draws)]), 2)
     with np.errstate(invalid="ignore"):  # a draw of empty masks alone has no score
         return sums / counts
+
+
+def interval_text(interval: Sequence[float] | None) -> str:
+    """
+    >>> interval_text([0.25, 0.5]), interval_text(None)
+    ('0.250 to 0.500', 'n/a')
+    """
+    return "{:.3f} to {:.3f}".format(*interval) if interval else "n/a"
 
 
 def _interval(resampled: Sequence[float]) -> list[float]:

@@ -1,20 +1,18 @@
 """A classifier's scores, beside those of nearest-neighbour on raw pixels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from jaxseg.errors import refuse
 from jaxseg.evaluation import metrics
-from jaxseg.evaluation.rows import mean, number
+from jaxseg.evaluation.bootstrap import RESAMPLES, interval_text, intervals_within_classes
+from jaxseg.evaluation.neighbours import THUMBNAIL
+from jaxseg.evaluation.rows import Row, mean, number
 from jaxseg.reporting import charts
 from jaxseg.reporting.page import Figure, Section, Table
-
-_THUMBNAIL = 32
-_QUERIES_AT_ONCE = 256
 
 
 class ClassificationScores:
@@ -38,8 +36,12 @@ class ClassificationScores:
         truth: ArrayLike,
         probabilities: ArrayLike,
         baseline: ArrayLike | None = None,
+        patients: Sequence[str] | None = None,
     ) -> None:
-        """Score `probabilities` (n, classes) and `baseline` indices (n,) against `truth` indices (n,)."""
+        """Score `probabilities` (n, classes) and `baseline` indices (n,) against `truth` indices (n,).
+
+        Without `patients`, each image is its own.
+        """
         truth, probabilities = np.asarray(truth), np.asarray(probabilities, np.float32)
         if probabilities.shape != (len(names), len(self._names)):
             raise ValueError(f"Expected {len(names)} x {len(self._names)} probabilities: {probabilities.shape}.")
@@ -58,15 +60,31 @@ class ClassificationScores:
                 row["baseline"] = self._names[guess]
                 self._baseline[true, guess] += 1
             columns = (f"probability:{label}" for label in self._names)
-            self._rows.append(row | dict(zip(columns, shares.tolist(), strict=True)))
+            row |= dict(zip(columns, shares.tolist(), strict=True))
+            self._rows.append(row | {"patient": patients[index] if patients else name})
+
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        """Take in the `rows()` of other scores of these classes, baseline included, fresh or from a CSV file."""
+        self.add(
+            [row["name"] for row in rows],
+            [self._names.index(row["truth"]) for row in rows],
+            [[float(row[f"probability:{label}"]) for label in self._names] for row in rows],
+            [self._names.index(row["baseline"]) for row in rows],
+            [row["patient"] for row in rows],
+        )
 
     def rows(self) -> list[dict[str, Any]]:
         return list(self._rows)
 
     def summary(self) -> dict[str, Any]:
-        """Strict JSON. "confusion" is [truth][predicted]; "baseline", if given, has the same scores."""
+        """Strict JSON. "confusion" is [truth][predicted]; "baseline", if given, has the same scores.
+
+        "intervals" are of balanced accuracy: the model's, the baseline's, and the first less the second.
+        """
         baseline = {"baseline": self._scores(self._baseline)} if self._baseline.any() else {}
-        return {**self._scores(self._counts), **baseline, "classes": self._names, "images": len(self._rows)}
+        sizes = {"images": len(self._rows), "patients": len({row["patient"] for row in self._rows})}
+        scores = {**self._scores(self._counts), **baseline, "intervals": self._intervals()}
+        return {**scores, "classes": self._names, **sizes}
 
     def sections(self) -> list[Section]:
         matrices = {"Model": self._counts}
@@ -74,17 +92,24 @@ class ClassificationScores:
         if self._baseline.any():
             matrices["Nearest neighbour"] = self._baseline
             text += (
-                f" Nearest neighbour answers with the class of the closest training image, at {_THUMBNAIL} x "
-                f"{_THUMBNAIL} grey pixels. A model that does not beat it has shown nothing."
+                f" Nearest neighbour answers with the class of the closest training image, at {THUMBNAIL} x "
+                f"{THUMBNAIL} grey pixels. A model that does not beat it has shown nothing."
             )
-        scores = {title: self._scores(counts) for title, counts in matrices.items()}
+        text += (
+            f" Intervals come from {RESAMPLES:,} resamples of whole patients or groups, within each class. "
+            "They are too narrow where those are few, and missing where a class has one."
+        )
+        scores, intervals = {title: self._scores(counts) for title, counts in matrices.items()}, self._intervals()
+        if intervals.get("difference"):
+            text += f" That of the model less nearest neighbour is {interval_text(intervals['difference'])}."
         overall = [
             {
                 "Classifier": title,
                 "Balanced accuracy": score["balanced_accuracy"],
+                "95% interval": interval_text(interval),
                 "Accuracy": score["accuracy"],
             }
-            for title, score in scores.items()
+            for (title, score), interval in zip(scores.items(), intervals.values(), strict=False)
         ]
         recall = [
             {"Class": name, "Images": count} | {title: score["recall"][name] for title, score in scores.items()}
@@ -96,6 +121,20 @@ class ClassificationScores:
         figure = Figure("confusion", caption, charts.confusion_matrices(matrices, self._names))
         return [Section("Scores", text, tables, [figure])]
 
+    def _intervals(self) -> dict[str, list[float] | None]:
+        guessers = ("predicted", "baseline") if self._baseline.any() else ("predicted",)
+        right = np.array([[row[guesser] == row["truth"] for row in self._rows] for guesser in guessers])
+        classes = [row["truth"] for row in self._rows]
+        truth = np.unique(classes, return_inverse=True)[1]
+
+        def balanced(drawn: np.ndarray) -> list[float]:
+            found = [np.mean(np.bincount(truth, drawn * hits) / np.bincount(truth, drawn)) for hits in right]
+            return [*found, *-np.diff(found)]
+
+        keys = ("balanced_accuracy", "baseline", "difference") if len(guessers) > 1 else ("balanced_accuracy",)
+        found = intervals_within_classes(balanced, [row["patient"] for row in self._rows], classes)
+        return dict(zip(keys, found, strict=True)) if found else dict.fromkeys(keys)
+
     def _scores(self, counts: np.ndarray) -> dict[str, Any]:
         recall = metrics.sensitivity(counts)
         return {
@@ -104,27 +143,3 @@ class ClassificationScores:
             "recall": dict(zip(self._names, map(number, recall), strict=True)),
             "confusion": counts.tolist(),
         }
-
-
-def thumbnails(images: Iterable[np.ndarray]) -> np.ndarray:
-    """Images (H, W, C) as rows of 32 x 32 grey pixels: float32 (n, 1024).
-
-    >>> thumbnails(np.ones((2, 100, 100, 3))).shape
-    (2, 1024)
-    """
-    greys = (Image.fromarray(np.asarray(image, np.float32).mean(-1)) for image in images)
-    small = [np.asarray(grey.resize((_THUMBNAIL, _THUMBNAIL), Image.Resampling.BOX)) for grey in greys]
-    return np.array(small, np.float32).reshape(-1, _THUMBNAIL**2)
-
-
-def nearest_neighbour(train_thumbs: np.ndarray, train_classes: ArrayLike, thumbs: np.ndarray) -> np.ndarray:
-    """For each row of `thumbs` (n, d), the class of the closest row of `train_thumbs` (m, d).
-
-    >>> nearest_neighbour(np.array([[0.0], [1.0]]), [3, 5], np.array([[0.9], [0.2]])).tolist()
-    [5, 3]
-    """
-    train = np.asarray(train_thumbs, np.float64)  # near-identical slices differ by less than float32 resolves
-    squares = np.einsum("md,md->m", train, train)
-    blocks = np.array_split(thumbs, 1 + len(thumbs) // _QUERIES_AT_ONCE)
-    closest = np.concatenate([(squares - 2 * block @ train.T).argmin(1) for block in blocks])
-    return np.asarray(train_classes)[closest]

@@ -7,9 +7,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from jaxseg.data.case import Case, Record, class_indices
+from jaxseg.data.case import Record, class_indices
 from jaxseg.data.read import read_case
-from jaxseg.evaluation.classification import ClassificationScores, nearest_neighbour, thumbnails
+from jaxseg.evaluation.bootstrap import interval_text
+from jaxseg.evaluation.classification import ClassificationScores
+from jaxseg.evaluation.neighbours import nearest, thumbnail
 from jaxseg.evaluation.reconstruction import ReconstructionScores
 from jaxseg.evaluation.segmentation import SegmentationScores
 from jaxseg.inference.predictor import Predictor, Row
@@ -66,21 +68,34 @@ class ClassificationScorer(Scorer[Predictor]):
     headline = ("balanced_accuracy", "accuracy", "baseline.balanced_accuracy")
 
     def score(self, records: Sequence[Record], training: Sequence[Record] = ()) -> Scores:
-        names = self.predictor.class_names
+        names, windows = self.predictor.class_names, self.predictor.preprocessing.windows
         truth, probabilities, thumbs = class_indices(records, names), [], []
         for case, outputs in self.predictor.outputs(map(read_case, records)):
             probabilities.append(outputs.mean(0))
-            thumbs.append(self._thumbnail(case))
+            thumbs.append(thumbnail(windows(case)))
         baseline = None
         if training:
-            known = np.array([self._thumbnail(case) for case in map(read_case, training)])
-            baseline = nearest_neighbour(known, class_indices(training, names), np.array(thumbs))
+            closest, _ = nearest((thumbnail(windows(case)) for case in map(read_case, training)), thumbs)
+            baseline = class_indices(training, names)[closest]
         scores = ClassificationScores(names)
-        scores.add([record.name for record in records], truth, probabilities, baseline)
-        return Scores(scores.summary(), {"images": scores.rows()}, scores.sections())
+        patients = [record.patient or record.name for record in records]
+        scores.add([record.name for record in records], truth, probabilities, baseline, patients)
+        return self._gathered(scores)
 
-    def _thumbnail(self, case: Case) -> np.ndarray:
-        return thumbnails(self.predictor.preprocessing.windows(case)).mean(0)
+    def pooled(self, tables: Iterable[Sequence[Row]]) -> Scores:
+        """The scores of several "images" tables as one."""
+        scores = ClassificationScores(self.predictor.class_names)
+        for rows in tables:
+            scores.add_rows(rows)
+        return self._gathered(scores)
+
+    def line(self, summary: Row) -> str:
+        spreads = [f"{key} {interval_text(interval)}" for key, interval in summary["intervals"].items() if interval]
+        return super().line(summary) + (f" (95% intervals: {', '.join(spreads)})" if spreads else "")
+
+    @staticmethod
+    def _gathered(scores: ClassificationScores) -> Scores:
+        return Scores(scores.summary(), {"images": scores.rows()}, scores.sections())
 
 
 class ReconstructionScorer(Scorer[ReconstructionPredictor]):

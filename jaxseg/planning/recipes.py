@@ -48,7 +48,7 @@ _CHOSEN_FOR_SLICES = (
     "patches",
     "spacing",
 )
-_FOR_SEGMENTATION = ("patches", "folds", "loss", "foreground", "crop", "tune")
+_FOR_SEGMENTATION = ("patches", "loss", "foreground", "crop", "tune")
 # What each part that the user brings makes meaningless. An optimiser brings its own schedule, unless one is asked for.
 _REPLACED = {"loss": ("loss",), "optimizer": ("learning_rate", "beta2", "muon"), "model": ("encoder", "decoder")}
 
@@ -144,6 +144,8 @@ def _conflicts(config: Config) -> Iterator[str]:
     for name in _FOR_SEGMENTATION:
         if getattr(config, name) and task != "segmentation":
             yield f"{flag(name)} is for segmentation, and {config.model} takes whole images."
+    if config.folds and task == "reconstruction":
+        yield f"--folds is for segmentation and classification, and {config.model} is an autoencoder."
     for part in own:
         for name in _REPLACED.get(part, ()):
             if getattr(config, name) is not None:

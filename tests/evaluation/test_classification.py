@@ -5,7 +5,8 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix
 
 from jaxseg.errors import JaxsegError
-from jaxseg.evaluation.classification import ClassificationScores, nearest_neighbour, thumbnails
+from jaxseg.evaluation.classification import ClassificationScores
+from jaxseg.evaluation.neighbours import nearest, thumbnail
 
 
 def test_model_and_baseline_agree_with_scikit_learn():
@@ -19,6 +20,18 @@ def test_model_and_baseline_agree_with_scikit_learn():
     for found, predicted in ((summary, probabilities.argmax(1)), (summary["baseline"], baseline)):
         assert found["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(truth, predicted))
         assert found["confusion"] == confusion_matrix(truth, predicted).tolist()
+
+
+def test_intervals_resample_patients_and_not_their_images():
+    def intervals(copies, patients="aabbccdd"):
+        scores = ClassificationScores(["x", "y"])
+        truth, guesses = np.tile([0, 0, 0, 0, 1, 1, 1, 1], copies), np.tile([0, 0, 1, 1, 1, 1, 1, 1], copies)
+        scores.add(["image"] * len(truth), truth, np.eye(2)[guesses], truth, list(patients * copies))
+        return scores.summary()["intervals"]
+
+    expected = {"balanced_accuracy": [0.5, 1], "baseline": [1, 1], "difference": [-0.5, 0]}
+    assert intervals(1) == intervals(20) == expected
+    assert intervals(1, patients="aaaaccdd") == dict.fromkeys(expected)
 
 
 def test_an_absent_class_has_no_recall_and_odd_names_are_drawn():
@@ -43,5 +56,5 @@ def test_nearest_neighbour_finds_each_noisy_copy():
     rng = np.random.default_rng(0)
     images = rng.random((300, 40, 36, 1)) * rng.uniform(0.2, 1, (300, 1, 1, 1))
     noisy = images + 0.01 * rng.standard_normal(images.shape)
-    found = nearest_neighbour(thumbnails(images), np.arange(300), thumbnails(noisy[::-1]))
+    found, _ = nearest(map(thumbnail, images[:, None]), map(thumbnail, noisy[::-1, None]))
     np.testing.assert_array_equal(found, np.arange(300)[::-1])

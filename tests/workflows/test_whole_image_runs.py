@@ -5,7 +5,13 @@ import pytest
 from PIL import Image
 
 import jaxseg
+from jaxseg.data.read import read_case
 from jaxseg.files import read_csv
+from jaxseg.inference.forward import Forward
+from jaxseg.planning.plan import make_plan
+from jaxseg.run_folder import Run
+from jaxseg.training.setup import OwnParts
+from jaxseg.workflows.prepare import read_data, untrained
 from tests.tiny import QUICK, patients, two_classes
 
 
@@ -25,6 +31,24 @@ def test_an_autoencoder_beats_the_mean_image(autoencoder, data):
     assert scores["test"]["mse"] < scores["test"]["mean_image_mse"]
     assert scores["val"]["mse"] == pytest.approx(best["val_loss"], rel=1e-4)
     assert jaxseg.evaluate(autoencoder, data) == scores["test"]
+
+
+def test_it_starts_as_the_mean_image_and_its_first_dense_units_stay_alive(autoencoder):
+    dataset, trained = read_data(autoencoder.config), jaxseg.load(autoencoder)
+    images = np.concatenate([trained.preprocessing.slices(read_case(case)) for case in dataset.part("train")])
+    first = untrained(make_plan(autoencoder.config, dataset, None), dataset, OwnParts()).forward(images)
+    np.testing.assert_allclose(first, np.broadcast_to(images.mean(0).clip(0.01), first.shape), atol=1e-4)
+    dense, centre = trained.variables["params"]["head"]["dense1"], trained.variables["batch_stats"]["head"]["centre"]
+    features = Forward(trained.embed, trained.variables)(images)
+    assert abs(features.mean(0) - centre).mean() < 0.2 * features.mean()
+    assert ((features - centre) @ dense["kernel"] + dense["bias"] > 0).any(0).mean() > 0.9
+
+
+def test_a_run_from_its_weights_starts_with_its_whole_head(autoencoder):
+    config, dataset = autoencoder.config.overridden(weights=autoencoder.folder), read_data(autoencoder.config)
+    first, trained = untrained(make_plan(config, dataset, None), dataset, OwnParts()), jaxseg.load(autoencoder)
+    assert first.spec == trained.spec
+    np.testing.assert_equal(first.variables, trained.variables)
 
 
 def test_it_predicts_a_reconstruction_an_error_map_and_a_score(autoencoder, data, tmp_path):
@@ -51,6 +75,20 @@ def test_a_probe_on_its_encoder_classifies(autoencoder, data, tmp_path):
     rows = jaxseg.predict(run, [data / "0.png", data / "1.png"], out=tmp_path / "out")
     assert [row["predicted"] for row in read_csv(tmp_path / "out/predictions.csv")] == ["left", "=right"]
     assert jaxseg.load(run).predict(data / "0.png")["left"] == pytest.approx(rows[0]["probability:left"], abs=1e-5)
+
+
+def test_folds_classify_every_image_once_and_predict_together(autoencoder, data, tmp_path):
+    run = jaxseg.train(model="clf_tiny", data=data, out=tmp_path / "run", folds=2, **QUICK)
+    folds, pooled = [Run(run.folder / f"fold{number}") for number in (1, 2)], run.metrics["out_of_fold"]
+    assert len({row["name"] for row in read_csv(run.folder / "scores/out_of_fold_images.csv")}) == 40
+    assert pooled["confusion"] == np.sum([fold.metrics["test"]["confusion"] for fold in folds], 0).tolist()
+    assert pooled["patients"] == 40 and pooled["intervals"]["baseline"] == [1, 1]
+    alone = [jaxseg.load(fold).predict(data / "0.png")["left"] for fold in folds]
+    assert jaxseg.load(run).predict(data / "0.png")["left"] == pytest.approx(np.mean(alone), abs=1e-5)
+    with pytest.raises(jaxseg.JaxsegError, match="one of its folds"):
+        jaxseg.embed(run, data, out=tmp_path / "features")
+    with pytest.raises(jaxseg.JaxsegError, match="held out here"):
+        jaxseg.train(model="clf_tiny", data=data, weights=autoencoder.folder, out=tmp_path / "leak", folds=2, **QUICK)
 
 
 def test_a_classifier_needs_classes(tiny, tmp_path):
