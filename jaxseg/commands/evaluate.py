@@ -12,13 +12,15 @@ from jaxseg.data.layouts import Globs
 from jaxseg.data.layouts.channels import in_model_order
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.sources import list_source
-from jaxseg.data.survey import survey_listing, with_options
+from jaxseg.data.survey import Survey, survey_listing, with_options
 from jaxseg.errors import JaxsegError, refuse
 from jaxseg.evaluation.scorers import scorer_for
 from jaxseg.inference import model_file
+from jaxseg.inference.reconstruction import ReconstructionPredictor
 from jaxseg.inference.segmentation import SegmentationPredictor
 from jaxseg.reporting.console import Remarks, say
 from jaxseg.run_folder import Run, require_unused
+from jaxseg.workflows.anomalies import with_anomalies
 from jaxseg.workflows.leakage import parts_in_run
 from jaxseg.workflows.scoring import TABLES, Part, choose, deliver, short_name
 from jaxseg.workflows.unlabelled import left_aside
@@ -44,7 +46,8 @@ def evaluate(
     """Score a run on the data's test split, or without one on all cases, but never on those it learnt from.
 
     `split` asks for a part regardless of that. With `out`, the tables and a report are written there.
-    `model` is as for `load`.
+    `model` is as for `load`. If an autoencoder learnt only some of the data's classes, "anomaly" says how well it
+    tells each other class from those.
     """
     remarks = Remarks()
     predictor, trained = replace(model_file.load(run, model=model), remark=remarks), Run(model_file.locate(run).parent)
@@ -59,15 +62,20 @@ def evaluate(
     globs = Globs(images, masks, Globs(saved.images, saved.masks), left_aside(run))
     listing = list_source(data, masks=predictor.labels is not None, globs=globs)
     listing = in_model_order(listing, predictor.preprocessing.channel_names)
-    if not classes and set(saved.classes) <= {record.label for record in listing.records}:
-        classes = saved.classes
+    present = {record.label for record in listing.records if record.label}
+    own_classes = saved.classes if set(saved.classes) <= present else ()
     if not patient_pattern and saved.patient_pattern and not name_by_pattern(listing, saved.patient_pattern).problems:
         patient_pattern = saved.patient_pattern
     if not pixel_size and str(saved.data) == str(Path(str(data)).resolve()):  # other pictures have their own
         pixel_size = saved.pixel_size
-    listing = with_options(listing, classes, patient_pattern, pixel_size)
-    found = survey_listing(listing, labels=predictor.labels, names=names)
-    refuse(found.problems)
+
+    def surveyed(classes: Sequence[str]) -> Survey:
+        chosen = with_options(listing, classes, patient_pattern, pixel_size)
+        found = survey_listing(chosen, labels=predictor.labels, names=names)
+        refuse(found.problems)
+        return found
+
+    found = surveyed(classes or own_classes)
     predictor = replace(predictor, labels=found.labels)
     parts = parts_in_run(run, found)
     if parts is None and split is None:
@@ -80,12 +88,16 @@ def evaluate(
     training = [record for record, part in zip(found.records, parts or [], strict=False) if part == "train"]
     tolerance = saved.tolerance if tolerance is None else tolerance
     scores = scorer_for(predictor, tolerance).score(records, training)
-    say(*remarks.lines())
+    asked, anomaly_notes = set(classes or present), list[str]()
+    if isinstance(predictor, ReconstructionPredictor) and asked & set(saved.classes) and asked - set(saved.classes):
+        every_class = surveyed(()) if own_classes and not classes else found
+        scores, anomaly_notes = with_anomalies(scores, predictor, run, every_class, saved.classes, split)
+    say(*anomaly_notes, *remarks.lines())
     settings = {"run": run, "scored on": data, **(saved.settings() if trained.started else {}), "tolerance": tolerance}
     return deliver(
         scores,
         out,
         f"{predictor.spec.name} on {short_name(str(data))}",
-        [note, *found.notes, *remarks.lines()],
+        [note, *found.notes, *anomaly_notes, *remarks.lines()],
         settings,
     )

@@ -12,6 +12,7 @@ from jaxseg.data.write import map_name, output_name, write_map
 from jaxseg.errors import JaxsegError
 from jaxseg.inference.predictor import Extras, Predictor, Result
 from jaxseg.inference.windows import to_grid
+from jaxseg.models import Variables
 from jaxseg.models.fusion import resize
 
 _resize = jax.jit(resize, static_argnums=1)
@@ -34,13 +35,21 @@ class ReconstructionPredictor(Predictor):
             files, error = self.output_files(case.record, extras), abs(images - self.originals(case))
             write_map(folder / files["reconstruction"], self._on_grid(images, case), case)
             write_map(folder / files["error"], self._on_grid(error.mean(-1, keepdims=True), case), case)
-            yield Result({self.table: [{"mse": float(np.square(error).mean())}]})
+            yield Result({self.table: [{"mse": self.error(case, images)}]})
 
     def _answer(self, case: Case) -> np.ndarray:
         return self._on_grid(next(self.outputs([case]))[1], case)
 
     def _probabilities(self, case: Case) -> np.ndarray:
         raise JaxsegError(f"{self.spec.name} is an autoencoder, and gives no probabilities. Use `predict`.")
+
+    def embed(self, variables: Variables, images: Array) -> Array:
+        """Prepared windows -> the concatenated layer. A pure function."""
+        return self.model.apply(variables, images, method="embed").astype(np.float32)
+
+    def error(self, case: Case, images: np.ndarray) -> float:
+        """The mean squared error of a case's `outputs`."""
+        return float(np.square(images - self.originals(case)).mean())
 
     def originals(self, case: Case) -> np.ndarray:
         """What the network should answer for each slice."""

@@ -114,6 +114,35 @@ def confusion_matrices(matrices: Mapping[str, np.ndarray], names: Sequence[str])
     return _png(figure)
 
 
+def aurocs(classes: Mapping[str, Mapping[str, tuple[float, Sequence[float] | None]]]) -> bytes:
+    """A panel per class, with a row per detector: its AUROC, and its interval if it has one."""
+    figure, grid = _panels(list(classes), 3, height=2.4)
+    for index, (axes, detectors) in enumerate(zip(grid, classes.values(), strict=True)):
+        axes.axvline(0.5, color="#888888", linestyle=":")
+        for row, (area, interval) in enumerate(detectors.values()):
+            axes.plot(area, row, "o", color=_COLOURS[0], clip_on=False)
+            if interval:
+                axes.plot(interval, [row, row], color=_COLOURS[0], clip_on=False)
+        axes.set(xlabel="AUROC", xlim=(0, 1), ylim=(len(detectors) - 0.5, -0.5))
+        axes.set_yticks(range(len(detectors)), list(detectors), visible=index % 3 == 0)
+        axes.spines[["top", "right"]].set_visible(False)
+    return _png(figure)
+
+
+def strips(panels: Mapping[str, Mapping[str, np.ndarray]]) -> bytes:
+    """A panel per title, with a row per name: a dot for each value, and a line at their median."""
+    figure, grid = _panels(list(panels), 2, height=1 + 0.45 * max(map(len, panels.values())))
+    for axes, rows in zip(grid, panels.values(), strict=True):
+        for row, values in enumerate(rows.values()):
+            heights = row + np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
+            axes.plot(values, heights, ".", color=_COLOURS[row % len(_COLOURS)], markersize=4, alpha=0.6)
+            axes.vlines(np.median(values), row - 0.42, row + 0.42, color="k", zorder=3)
+        axes.set_yticks(range(len(rows)), list(rows))
+        axes.invert_yaxis()
+        axes.spines[["top", "right"]].set_visible(False)
+    return _png(figure)
+
+
 def heat_maps(
     maps: Mapping[str, np.ndarray], extent: tuple[float, float, float, float], axis_names: Sequence[str]
 ) -> bytes:

@@ -15,7 +15,7 @@ from jaxseg.run_folder import METRICS
 
 Part = Literal["train", "val", "test", "all"]
 _FAILED = 0.2
-TABLES = ("images.csv", "scans.csv", "patients.csv", "volumes.csv")
+TABLES = ("images.csv", "scans.csv", "patients.csv", "volumes.csv", "anomaly.csv")
 
 
 def choose(
