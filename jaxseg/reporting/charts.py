@@ -124,7 +124,8 @@ def aurocs(classes: Mapping[str, Mapping[str, tuple[float, Sequence[float] | Non
             if interval:
                 axes.plot(interval, [row, row], color=_COLOURS[0], clip_on=False)
         axes.set(xlabel="AUROC", xlim=(0, 1), ylim=(len(detectors) - 0.5, -0.5))
-        axes.set_yticks(range(len(detectors)), list(detectors), visible=index % 3 == 0)
+        axes.set_yticks(range(len(detectors)), list(detectors))
+        axes.tick_params(labelleft=index % 3 == 0)
         axes.spines[["top", "right"]].set_visible(False)
     return _png(figure)
 
@@ -139,6 +140,7 @@ def strips(panels: Mapping[str, Mapping[str, np.ndarray]]) -> bytes:
             axes.vlines(np.median(values), row - 0.42, row + 0.42, color="k", zorder=3)
         axes.set_yticks(range(len(rows)), list(rows))
         axes.invert_yaxis()
+        axes.locator_params("x", nbins=6)
         axes.spines[["top", "right"]].set_visible(False)
     return _png(figure)
 

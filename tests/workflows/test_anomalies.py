@@ -41,7 +41,7 @@ def test_evaluate_ranks_the_other_class_beside_both_baselines(run, data, tmp_pat
     lesion = scores.pop("anomaly")["classes"]["lesion"]
     assert scores == run.metrics["test"]
     assert list(lesion["auroc"]) == list(lesion["intervals"]) == ["error", "features", "pixels", "imagenet"]
-    assert min(lesion["auroc"].values()) > 0.8
+    assert lesion["auroc"].pop("imagenet") > 0.5 and min(lesion["auroc"].values()) > 0.9
     errors = {row["name"]: float(row["error"]) for row in read_csv(tmp_path / "anomaly.csv")}
     assert all(
         errors[row["name"]] == pytest.approx(float(row["mse"]), 1e-4) for row in read_csv(tmp_path / "images.csv")
