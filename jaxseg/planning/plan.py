@@ -196,7 +196,7 @@ def _describe(config: Config, grid: Grid, spec: ModelSpec, crop: tuple[int, ...]
     parts = {
         f"{length or f'{config.epochs} epochs'} at {config.size}² pixels{millimetres}": True,
         "in patches": config.patches,
-        "in 3D, which the scans have the slices for": grid.axes == 3,
+        "in 3D, since the scans have enough slices": grid.axes == 3,
         f"batches of {config.batch_size}" + f" crops of {'x'.join(map(str, crop[-grid.axes :]))}" * bool(crop): True,
         f"{config.frozen} encoder stages frozen": config.frozen,
         f"{' and '.join(config.flips or ['no'])} flips": config.augment,

@@ -101,9 +101,9 @@ def earlier_run(config: Config) -> str | None:
 
 
 def _network(config: Config) -> dict[str, Any]:
-    """Without a model, that of the run which gives the weights, or the default."""
+    """Without a model, that of the run which gives the weights, or the default. Only the 3D one has a width."""
     if config.model or not (source := earlier_run(config)):
-        return {"model": config.model or DEFAULT}
+        return {"model": config.model or (DEFAULT_3D if config.width else DEFAULT)}
     spec = model_file.load(source).spec
     if spec.axes == 3:
         return {"model": spec.name}
@@ -136,7 +136,7 @@ def _conflicts(config: Config) -> Iterator[str]:
     spec, own = preset_for(config).spec, config.own or ()
     task = spec.task
     if config.width and spec.axes == 2:
-        yield f"--width is for {DEFAULT_3D}. Add --model {DEFAULT_3D}."
+        yield f"--width is for {DEFAULT_3D}. Leave it out, or give --model {DEFAULT_3D}."
     if config.epochs and (config.minutes or config.steps):
         yield "Give the length of training as one of --minutes, --epochs and --steps."
     if config.resume and config.overwrite:

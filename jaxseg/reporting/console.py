@@ -86,5 +86,5 @@ def dice_line(summary: Mapping[str, Any]) -> str:
     interval, labels = summary["intervals"]["scan_dice"], summary["per_class"]
     spread = "95% interval {:.3f} to {:.3f}".format(*interval) if interval else "one patient is too few to rely on"
     each = [f"{name}: {one['scan_dice']:.3f}" for name, one in labels.items() if one["scan_dice"] is not None]
-    by_label = f"; label {some(each, 8)}" if len(labels) > 1 else ""
+    by_label = f"; by label, {some(each, 8)}" if len(labels) > 1 else ""
     return f"Dice {summary['scan_dice']:.3f} per scan ({counted(summary['scans'], 'scan')}; {spread}){by_label}"
