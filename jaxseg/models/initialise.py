@@ -14,6 +14,7 @@ from jax.typing import DTypeLike
 from jaxseg.errors import JaxsegError
 from jaxseg.models.base import Model, Variables, merge
 from jaxseg.models.catalogue import DEFAULT, model_spec, preset
+from jaxseg.models.draws import evaluate
 from jaxseg.models.spec import ModelSpec
 from jaxseg.pretrained import SOURCES, load_encoder
 
@@ -81,11 +82,10 @@ def complete(spec: ModelSpec, given: Variables, seed: int, own: nn.Module | None
         flat = flatten_dict(model.init(key, jnp.zeros(spec.input_shape)))
         return unflatten_dict({path: value for path, value in flat.items() if path not in known})
 
-    # Step by step, each shape's sampler compiles once. One program for them all takes minutes on a deep net.
     key = jax.random.key(seed)
     program, shapes = jax.make_jaxpr(draw, return_shape=True)(key)
     needed, _ = dce_jaxpr(program.jaxpr, [True] * len(program.out_avals), instantiate=True)
-    drawn = jax.core.eval_jaxpr(needed, program.consts, key)
+    drawn = list(map(jnp.asarray, evaluate(needed, program.consts, key)))
     return merge(jax.tree.unflatten(jax.tree.structure(shapes), drawn), given)
 
 
