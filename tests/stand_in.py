@@ -25,7 +25,7 @@ class _Forward:
 def stand_in(function, preprocessing, classes=2, batch_size=4, **fields):
     class StandIn(SegmentationPredictor):
         @cached_property
-        def forward(self):
+        def unmirrored(self):
             return _Forward(function, batch_size)
 
     return StandIn(model_spec("unet_light"), {}, preprocessing, LabelScheme(tuple(range(classes))), **fields)

@@ -103,6 +103,10 @@ class Grid:
         """Whether a scan's spacing settles its scale."""
         return bool(self.spacing and pixel_size(geometry)) and not self.doubts(geometry)
 
+    def needs_guess(self, geometry: Geometry) -> bool:
+        """Whether a scan's scale is left to the evidence, or to the user's word."""
+        return self.adaptive and not self.trusts(geometry)
+
     def doubts(self, geometry: Geometry) -> bool:
         """Whether a scan's header and those of training disagree in a way that a lost header would explain."""
         pixel = pixel_size(geometry)

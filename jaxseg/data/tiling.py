@@ -7,13 +7,11 @@ from itertools import product
 from math import ceil
 
 import numpy as np
-from PIL import Image
+
+from jaxseg.data.bands import Band, resize
 
 OVERLAP = 0.25  # the least share of a window that its neighbour also sees
 SIGMA = 0.125  # of the Gaussian blending weights, as a share of the window
-_BAND = 512  # rows brought back to full size at a time
-
-Bands = Iterator[tuple[tuple[int, slice], np.ndarray]]  # a slice and some of its rows, with their outputs (h, W, K)
 
 
 @dataclass(frozen=True)
@@ -37,12 +35,12 @@ class Tiling:
     def resize(self, planes: Iterable[np.ndarray], *, nearest: bool = False) -> Iterator[np.ndarray]:
         """Slices (H, W, C), uint8 or float32."""
         if self.resized[1:] != self.native[1:]:
-            planes = (_resize(plane, self.resized[1:], nearest=nearest) for plane in planes)
+            planes = (resize(plane, self.resized[1:], nearest=nearest) for plane in planes)
         if self.resized[0] == self.native[0]:
             return iter(planes)
         volume = np.stack(list(planes))
         rows = volume.reshape(len(volume), -1, 1)
-        return iter(_resize(rows, (self.resized[0], rows.shape[1]), nearest=nearest).reshape(-1, *volume.shape[1:]))
+        return iter(resize(rows, (self.resized[0], rows.shape[1]), nearest=nearest).reshape(-1, *volume.shape[1:]))
 
     def cut(self, planes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The windows of resized slices, padded with zeros."""
@@ -52,19 +50,22 @@ class Tiling:
             block = np.pad(block, [*margins, (0, 0)]) if np.any(margins) else block
             yield from (block[box] for box in product(*(_spans(length, side) for length, side, _ in along)))
 
-    def restore(self, windows: Iterator[np.ndarray]) -> Bands:
-        """Take the outputs for one scan's windows, and yield them on its own grid, a few rows at a time."""
+    def restore(self, windows: Iterator[np.ndarray]) -> Iterator[Band]:
+        """Take the outputs for one scan's windows, and yield them for each of its own slices, a few rows at a time."""
         slices: Iterable[Iterable[np.ndarray]]
         if self._axes == 2:
             slices = (map(np.array, self._blend(windows)) for _ in range(self.native[0]))
         else:
             planes = (plane.copy() for slab in self._blend(windows) for plane in slab)
             slices = ([plane] for plane in _interpolated(planes, self.resized[0], self.native[0]))
-        for index, bands in enumerate(slices):
+        for index, parts in enumerate(slices):
+            if self.resized[1:] != self.native[1:]:
+                yield Band(index, 0, self.native[1:], np.concatenate(list(parts)))
+                continue
             top = 0
-            for band in self._full_size(bands):
-                yield (index, slice(top, top + len(band))), band
-                top += len(band)
+            for part in parts:
+                yield Band(index, top, part.shape[:2], part)
+                top += len(part)
 
     @property
     def _axes(self) -> int:
@@ -92,19 +93,15 @@ class Tiling:
                 box, weights = zip(*place, strict=True)
                 if band is None:
                     band = np.zeros((side, *(one[0] for one in others), window.shape[-1]), np.float32)
-                band[:, *box] += window * reduce(np.multiply.outer, weights, weight)[..., None]
+                # NumPy is slow to broadcast along a short last axis, so each output gets its own weight.
+                share = reduce(np.multiply.outer, (*weights[:-1], weights[-1].repeat(window.shape[-1])), weight)
+                share = share.reshape(window.shape)
+                band[:, *box] += np.multiply(share, window, out=share)
             assert band is not None
             done = following - start
             yield band[:done][content]
             for row in range(side):  # in place: with many labels, a second band would not fit in memory
                 band[row] = band[row + done] if row + done < side else 0
-
-    def _full_size(self, bands: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
-        if self.resized[1:] == self.native[1:]:
-            return bands
-        (height, width), whole = self.native[1:], np.concatenate(list(bands))
-        spans, scale = [(top, min(top + _BAND, height)) for top in range(0, height, _BAND)], len(whole) / height
-        return (_resize(whole, (end - top, width), rows=(top * scale, end * scale)) for top, end in spans)
 
 
 def window_count(length: int, window: int) -> int:
@@ -143,18 +140,3 @@ def _interpolated(planes: Iterator[np.ndarray], count: int, wanted: int) -> Iter
         yield after if index == place else after + (index - place) * (before - after)
     for _ in planes:  # the next scan's windows follow this one's last
         pass
-
-
-def _resize(
-    plane: np.ndarray,
-    shape: tuple[int, ...],
-    *,
-    nearest: bool = False,
-    rows: tuple[float, float] | None = None,
-) -> np.ndarray:
-    """Pillow aligns pixel centres and averages when it shrinks, so nothing shifts or aliases."""
-    method = Image.Resampling.NEAREST if nearest else Image.Resampling.BILINEAR
-    top, bottom = rows or (0, len(plane))
-    box = (0, top, plane.shape[1], min(bottom, len(plane)))
-    channels = (Image.fromarray(channel) for channel in np.moveaxis(plane, -1, 0))
-    return np.stack([np.asarray(channel.resize((shape[1], shape[0]), method, box)) for channel in channels], -1)

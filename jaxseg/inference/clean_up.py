@@ -1,6 +1,7 @@
 """Which pieces of a predicted label are false alarms."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -12,12 +13,13 @@ POWER = 4  # of a pixel's certainty, for its weight: a false alarm may be larger
 STEPS_PER_LOG_ODDS, MOST_LOG_ODDS = 20, 12
 
 
-def certainty(probability: np.ndarray) -> np.ndarray:
-    """The log-odds, from 0 to 12, as uint8 in twentieths.
+def certainty(probabilities: np.ndarray) -> np.ndarray:
+    """The log-odds of the likeliest label in (..., labels), from 0 to 12, as uint8 in twentieths.
 
-    >>> certainty(np.array([0.2, 0.9, 1.0])).tolist()
+    >>> certainty(np.array([[0.2, 0.1], [0.1, 0.9], [1.0, 0.0]])).tolist()
     [0, 44, 240]
     """
+    probability = reduce(np.maximum, np.moveaxis(probabilities, -1, 0))  # `max` is slow along a short last axis
     found, likely = np.zeros(probability.shape, np.uint8), probability > 0.5
     odds = probability[likely] / (1 - probability[likely]).clip(min=1e-9)
     found[likely] = np.rint(STEPS_PER_LOG_ODDS * np.log(odds).clip(max=MOST_LOG_ODDS))

@@ -24,18 +24,26 @@ class Agreement:
         self.sums = np.zeros((3, len(labels.foreground)))  # each label's pixels, and its probability there and anywhere
         self.peak = 0.0  # of any label's probability, while none is found
 
-    def add(self, probabilities: np.ndarray, classes: np.ndarray) -> None:
+    @property
+    def is_empty(self) -> bool:
+        return not self.sums[0].any()
+
+    def add_totals(self, totals: np.ndarray) -> None:
+        """Each output's sum over some pixels."""
+        self.sums[2] += totals[-self.sums.shape[1] :]
+
+    def add_mask(self, probabilities: np.ndarray, classes: np.ndarray) -> None:
         flat, count = probabilities.reshape(classes.size, -1), self.sums.shape[1]
-        marked = np.flatnonzero(classes)
-        own, everywhere = classes.ravel()[marked], np.ones(len(flat), flat.dtype) @ flat
+        marked = np.flatnonzero(classes != 0)
+        own = classes.ravel()[marked]
         if self._labels.overlapping:
             covered = self._labels.membership[own]
             pixels, inside = covered.sum(0), (covered * flat[marked]).sum(0)
         else:
             chosen = flat[marked, 0 if self._labels.sigmoid else own]
             pixels, inside = (np.bincount(own, weights, count + 1)[1:] for weights in (None, chosen))
-        self.sums += pixels, inside, everywhere[-count:]
-        if not self.sums[0].any():
+        self.sums[:2] += pixels, inside
+        if self.is_empty:
             self.peak = max(self.peak, float(flat[:, -count:].max()))
 
 
@@ -53,6 +61,7 @@ class Reviewer:
     preprocessing: Preprocessing
     labels: LabelScheme
     familiar: Familiar | None  # models of formats 1 and 2 have none
+    settled: bool = False  # whether the user has said how to scale a scan that needs a guess
 
     def review(self, scan: Sequence[Case], scale: Scale, agreements: Sequence[Agreement]) -> Review:
         """The confidence is each label's soft Dice between its mask and its probabilities, averaged."""
@@ -96,6 +105,8 @@ class Reviewer:
 
     def _of_scale(self, case: Case, scale: Scale) -> Iterator[str]:
         grid, geometry = self.preprocessing.grid, case.geometry
+        if self.settled and grid.needs_guess(geometry):
+            return
         if grid.is_far(geometry):
             yield "Its size or spacing is far from the training scans'."
         elif grid.adaptive and (grid.doubts(geometry) or len(grid.scales(geometry)) > 1):

@@ -1,12 +1,10 @@
 """How a segmenter's outputs become a mask: chosen on the validation split, and saved with the model."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxseg.data.components import Pieces
 from jaxseg.data.labels import LabelScheme
@@ -22,12 +20,6 @@ class PostProcessing:
     largest: tuple[int, ...] = ()  # the labels that lose their stray pieces
     in_3d: bool = False  # whether pieces are those of a scan, and not of each slice
     spared: dict[int, Spared] = field(default_factory=dict)  # by label. Models of format 2 spare none
-
-    def views(self, network: Callable[[Array], Array], images: Array) -> list[Array]:
-        """The network's answer for the images, and for each mirror image of them turned back."""
-        mirrors = [(), *((images.ndim - 3 + axis,) for axis in self.flips)]
-        answers = network(jnp.concatenate([jnp.flip(images, axes) for axes in mirrors]))
-        return [jnp.flip(part, axes) for part, axes in zip(jnp.split(answers, len(mirrors)), mirrors, strict=True)]
 
     def parts(self, depth: int) -> Iterator[slice]:
         """Of a scan, each cleaned by itself. One slice of a 3D structure may show several pieces, and is left alone."""

@@ -24,7 +24,7 @@ from jaxseg.data.stacks import stacked
 from jaxseg.inference.confidence import Review
 from jaxseg.inference.forward import Forward
 from jaxseg.inference.in_memory import answer
-from jaxseg.inference.windows import window_outputs
+from jaxseg.inference.windows import Batched, window_outputs
 from jaxseg.models import Model, ModelSpec, Variables
 from jaxseg.runtime import accelerator
 
@@ -74,7 +74,7 @@ class Predictor(ABC):
         return self.spec.build(jnp.dtype(self.precision), self.own_model)
 
     @cached_property
-    def forward(self) -> Forward:
+    def forward(self) -> Batched:
         """`apply` with the model's own variables, compiled, for any number of slices."""
         return Forward(self.apply, self.variables)
 
@@ -107,7 +107,7 @@ class Predictor(ABC):
         """Like `predict`, before any threshold or clean-up. A segmenter's have a last axis of its outputs."""
         return answer(self._probabilities, image, spacing, self.preprocessing, self.remark)
 
-    def outputs(self, cases: Iterable[Case], forward: Forward | None = None) -> Iterator[tuple[Case, np.ndarray]]:
+    def outputs(self, cases: Iterable[Case], forward: Batched | None = None) -> Iterator[tuple[Case, np.ndarray]]:
         """Each case with the outputs for its slices, computed in batches that span cases."""
         forward, prepared = forward or self.forward, self.preprocessing
         scaled = ((case, None) for case in stacked(cases, prepared.stack_depth))

@@ -16,8 +16,7 @@ from jaxseg.data.stacks import scans
 from jaxseg.data.tiling import Tiling
 from jaxseg.inference.confidence import Agreement
 from jaxseg.inference.familiar import Familiar, Traits
-from jaxseg.inference.forward import Forward
-from jaxseg.inference.windows import Scaled, outputs_for
+from jaxseg.inference.windows import Batched, Scaled, outputs_for
 
 _MOST_SLICES, _MOST_WINDOWS = 12, 4  # that are tried at each scale. The second is along each side, about the middle
 _LEAST_SPREAD = 0.2  # of a width's logarithm: predictions vary more than a few training masks show
@@ -41,7 +40,7 @@ class ScaleChooser:
     preprocessing: Preprocessing
     labels: LabelScheme
     familiar: Familiar | None
-    forward: Forward
+    forward: Batched
     settled: Basis | None
     remark: Callable[[str, str], None]
 
@@ -53,7 +52,7 @@ class ScaleChooser:
 
     def _choose(self, scan: Sequence[Case]) -> Scale:
         grid, geometry, name = self.preprocessing.grid, scan[0].geometry, scan[0].record.name
-        if self.settled and grid.adaptive and not grid.trusts(geometry):
+        if self.settled and grid.needs_guess(geometry):
             return grid.guess(geometry, self.settled)
         scales = grid.scales(geometry, name)
         if grid.is_far(geometry):
@@ -71,7 +70,8 @@ class ScaleChooser:
         """How sure the model is of what it finds, less how unlike training its width and the scan's texture are."""
         agreement, outlines = Agreement(self.labels), np.zeros(len(self.labels.foreground))
         for probabilities in self._probe(scan, scale):
-            agreement.add(probabilities, classes := self.labels.decide(probabilities))
+            agreement.add_mask(probabilities, classes := self.labels.decide(probabilities))
+            agreement.add_totals(probabilities.sum(0).sum(0))
             masks = (self.labels.covers(classes, label) for label in self.labels.foreground)
             outlines += [np.count_nonzero(mask) / width(mask) for mask in masks]
         sums = np.vstack([agreement.sums, outlines])
@@ -97,7 +97,7 @@ class ScaleChooser:
         tiling = Tiling(tuple(native), tuple(seen), grid.patch)
         windows = map(as_float, tiling.cut(tiling.resize(plane[*inside] for plane in planes)))
         outputs = outputs_for(windows, self.forward, self.forward.batch_size_for(grid.input_shape, prepared.channels))
-        return (band for _, band in replace(tiling, native=tiling.resized).restore(outputs))
+        return (band.outputs for band in replace(tiling, native=tiling.resized).restore(outputs))
 
 
 def _score(known: Width, area: float, inside: float, everywhere: float, area_over_width: float) -> float:

@@ -1,14 +1,16 @@
 """A class for every pixel."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import starmap
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxseg.data.bands import Band
 from jaxseg.data.case import Case, Record
 from jaxseg.data.grid import Basis, Scale
 from jaxseg.data.labels import LabelScheme
@@ -16,34 +18,23 @@ from jaxseg.data.mask_files import mask_files, write_mask_files
 from jaxseg.data.measurements import measure, measure_objects
 from jaxseg.data.scans import stem
 from jaxseg.data.stacks import scans, stacked
-from jaxseg.data.tiling import Bands
 from jaxseg.data.write import map_name, output_name, write_map
 from jaxseg.errors import unknown
-from jaxseg.inference.clean_up import certainty
-from jaxseg.inference.confidence import Agreement, Review, Reviewer
+from jaxseg.inference.confidence import Review, Reviewer
+from jaxseg.inference.drafts import Drafts, Prediction, joined
 from jaxseg.inference.familiar import Familiar
 from jaxseg.inference.forward import Forward
+from jaxseg.inference.mirrors import Mirrored, average, views
 from jaxseg.inference.postprocessing import PostProcessing
 from jaxseg.inference.predictor import Extras, Predictor, Result, Row
 from jaxseg.inference.scale import ScaleChooser
-from jaxseg.inference.windows import assemble, window_outputs
+from jaxseg.inference.windows import Batched, assemble, window_outputs
 from jaxseg.models import Variables
 from jaxseg.models.own import as_outputs
 from jaxseg.reporting.figures import save_overlay
 from jaxseg.reporting.review_page import ReviewPage
 
 REVIEW, OBJECTS = "review.csv", "objects.csv"
-
-
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    case: Case
-    scale: Scale
-    agreement: Agreement
-    classes: np.ndarray  # uint8 (D, H, W)
-    probabilities: np.ndarray | None = None  # float32 (D, H, W, K)
-    removed: np.ndarray | None = None  # like `classes`: what clean-up took from them
-    certainty: np.ndarray | None = None  # like `classes`, until clean-up has used it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,8 +55,22 @@ class SegmentationPredictor(Predictor):
         return self.labels.activate(as_outputs(logits, self.labels.outputs))
 
     def apply(self, variables: Variables, images: Array) -> Array:
-        first, *mirrored = self.postprocessing.views(partial(self.network, variables), images)
-        return sum(mirrored, first) / (1 + len(mirrored))
+        return average(views(partial(self.network, variables), images, self.postprocessing.flips, jnp))
+
+    @cached_property
+    def unmirrored(self) -> Batched:
+        """`network` with the model's own variables, compiled."""
+        return Forward(self.network, self.variables)
+
+    @cached_property
+    def forward(self) -> Batched:
+        return Mirrored(self.unmirrored, flips) if (flips := self.postprocessing.flips) else self.unmirrored
+
+    def revised(self, **changes: Any) -> "SegmentationPredictor":
+        """`replace` for the fields that leave the network as it is, which is then not compiled again."""
+        other = replace(self, **changes)
+        vars(other)["unmirrored"] = self.unmirrored
+        return other
 
     def without_clean_up(self) -> "SegmentationPredictor":
         """The same model, keeping every piece that it finds."""
@@ -100,31 +105,28 @@ class SegmentationPredictor(Predictor):
         page.write(folder)
 
     def review(self, scan: Sequence[Prediction]) -> Review:
-        reviewer = Reviewer(self.preprocessing, self.labels, self.familiar)
+        reviewer = Reviewer(self.preprocessing, self.labels, self.familiar, settled=bool(self.scale))
         return reviewer.review([one.case for one in scan], scan[0].scale, [one.agreement for one in scan])
 
     def predictions(self, cases: Iterable[Case], probabilities: bool = False) -> Iterator[Prediction]:
-        cleans = bool(self.postprocessing.largest)
-        wanted: dict[str, Callable[[np.ndarray], np.ndarray]] = {"probabilities": np.asarray} if probabilities else {}
-        wanted |= {"certainty": self.certainty} if cleans else {}
+        thresholds, cleans = [self.postprocessing.threshold], bool(self.postprocessing.largest)
 
-        def predict(case: Case, scale: Scale, bands: Bands) -> Prediction:
-            agreement = Agreement(self.labels)
+        def drafted() -> Iterator[Prediction]:
+            for case, scale, bands in self.bands(cases, self.forward):
+                drafts = Drafts(case, scale, self.labels, thresholds, certainties=cleans, probabilities=probabilities)
+                for band in bands:
+                    drafts.add(band)
+                yield from drafts.predictions
 
-            def decide(band: np.ndarray) -> np.ndarray:
-                agreement.add(band, classes := self.labels.decide(band, self.postprocessing.threshold))
-                return classes
+        return self.cleaned(drafted())
 
-            classes, *others = assemble(bands, case, decide, *wanted.values())
-            return Prediction(case, scale, agreement, classes, **dict(zip(wanted, others, strict=True)))
+    def cleaned(self, drafts: Iterator[Prediction]) -> Iterator[Prediction]:
+        if not self.postprocessing.largest:
+            return drafts
+        return (one for scan in scans(drafts, lambda one: one.case) for one in self._cleaned(scan))
 
-        found = starmap(predict, self.bands(cases, self.forward))
-        if not cleans:
-            return found
-        return (one for scan in scans(found, lambda one: one.case) for one in self._cleaned(scan))
-
-    def bands(self, cases: Iterable[Case], forward: Forward) -> Iterator[tuple[Case, Scale, Bands]]:
-        """Each case, the scale that suits it, and the outputs of `forward` on its own grid."""
+    def bands(self, cases: Iterable[Case], forward: Batched) -> Iterator[tuple[Case, Scale, Iterator[Band]]]:
+        """Each case, the scale that suits it, and the outputs of `forward` for its slices."""
         prepared = self.preprocessing
         chooser = ScaleChooser(prepared, self.labels, self.familiar, self.forward, self.scale, self.remark)
         scaled = chooser.scaled(stacked(cases, prepared.stack_depth))
@@ -132,10 +134,6 @@ class SegmentationPredictor(Predictor):
         for (case, scale), outputs in window_outputs(scaled, prepared, forward, batch_size):
             assert scale
             yield case, scale, prepared.tiling(case, scale).restore(outputs)
-
-    def certainty(self, probabilities: np.ndarray) -> np.ndarray:
-        """Of the likeliest label in (..., K)."""
-        return certainty(probabilities[..., -len(self.labels.foreground) :].max(-1))
 
     def _write(self, prediction: Prediction, folder: Path, extras: Extras) -> dict[str, list[Row]]:
         case, classes, removed = prediction.case, prediction.classes, prediction.removed
@@ -153,8 +151,7 @@ class SegmentationPredictor(Predictor):
         return ({OBJECTS: measure_objects(classes, case, self.labels)} if extras.objects else {}) | {self.table: rows}
 
     def _cleaned(self, scan: list[Prediction]) -> Iterator[Prediction]:
-        classes = np.concatenate([one.classes for one in scan])
-        certainties = np.concatenate([one.certainty for one in scan if one.certainty is not None])
+        classes, certainties = joined(scan)
         voxel = self.preprocessing.grid.voxel(scan[0].case.geometry, scan[0].scale)
         removed = self.postprocessing.removed(classes, certainties, voxel, self.labels)
         classes -= removed
@@ -165,4 +162,4 @@ class SegmentationPredictor(Predictor):
         return self.labels.decode(next(self.predictions([case])).classes)
 
     def _probabilities(self, case: Case) -> np.ndarray:
-        return next(assemble(rows, case, np.asarray)[0] for _, _, rows in self.bands([case], self.forward))
+        return next(assemble(bands, case) for _, _, bands in self.bands([case], self.forward))

@@ -6,24 +6,21 @@ A few patients are noisy, so each choice needs evidence in proportion to the har
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import compress, product
+from itertools import compress
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxseg.data.case import Case, Record
+from jaxseg.data.case import Record
 from jaxseg.data.components import Pieces
 from jaxseg.data.labels import IGNORE
 from jaxseg.data.read import read_case
-from jaxseg.data.stacks import scans
+from jaxseg.data.stacks import scans, stacked
 from jaxseg.inference.clean_up import STEPS_PER_LOG_ODDS, Evidence, Spared
-from jaxseg.inference.forward import Forward
+from jaxseg.inference.drafts import Drafts, Prediction, joined
+from jaxseg.inference.kept import KeptDrafts
+from jaxseg.inference.mirrors import Mirrored
 from jaxseg.inference.postprocessing import PostProcessing
 from jaxseg.inference.segmentation import SegmentationPredictor
-from jaxseg.inference.windows import assemble
-from jaxseg.models import Variables
 
 THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7)
 # The mean gain in per-patient Dice that a choice needs, in standard errors.
@@ -66,14 +63,26 @@ class _Tally:
 _Patient = dict[tuple[_Variant, int], _Tally]
 
 
-def tune(predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates) -> PostProcessing:
-    """Without cases, mirror images are averaged in, which seldom harms, and nothing else is chosen."""
-    if not records or not (candidates.flips or candidates.thresholds[1:] or candidates.smallest):
-        return PostProcessing(candidates.flips, in_3d=candidates.in_3d)
-    patients = _tally(predictor, records, candidates)
+def tune(
+    predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates
+) -> tuple[SegmentationPredictor, Iterator[Prediction]]:
+    """The predictor with the post-processing that the cases choose, and its predictions of them.
 
+    Without cases, mirror images are averaged in, which seldom harms, and nothing else is chosen.
+    """
+    kept, choice = KeptDrafts(), PostProcessing(candidates.flips, in_3d=candidates.in_3d)
+    if records and (candidates.flips or candidates.thresholds[1:] or candidates.smallest):
+        patients = _tally(predictor, _variants(predictor, records, candidates, kept), candidates)
+        choice = _choose(patients, candidates, predictor.labels.foreground)
+    tuned, cases = predictor.revised(postprocessing=choice), map(read_case, records)
+    if not kept:
+        return tuned, tuned.predictions(cases)
+    return tuned, tuned.cleaned(kept.of(_variant(choice), stacked(cases, tuned.preprocessing.stack_depth)))
+
+
+def _choose(patients: Sequence[_Patient], candidates: Candidates, labels: range) -> PostProcessing:
     def dice(choice: PostProcessing) -> np.ndarray:
-        return np.array([_dice(patient, choice, predictor.labels.foreground) for patient in patients])
+        return np.array([_dice(patient, choice, labels) for patient in patients])
 
     def better(current: PostProcessing, candidate: PostProcessing, evidence: float) -> PostProcessing:
         gains = dice(candidate) - dice(current)
@@ -119,51 +128,47 @@ def _like_true_structures(tallies: Sequence[_Tally], smallest: float) -> Spared:
     return Spared(_SIZE_MARGIN * float(min(sizes)), _CERTAINTY_MARGIN * float(min(peaks)))
 
 
-def _tally(predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates) -> list[_Patient]:
+def _tally(
+    predictor: SegmentationPredictor, drafts: Iterator[dict[_Variant, Prediction]], candidates: Candidates
+) -> list[_Patient]:
     labels, parts = predictor.labels, PostProcessing(in_3d=candidates.in_3d).parts
     patients: dict[str | None, _Patient] = defaultdict(lambda: defaultdict(_Tally))
-    for case, truth, voxel, variant, classes, certainties in _variants(predictor, records, candidates):
+    plain = False, candidates.thresholds[0]
+    for scan in scans(drafts, lambda variants: variants[plain].case):
+        first = scan[0][plain]
+        voxel = predictor.preprocessing.grid.voxel(first.case.geometry, first.scale)
+        truth = np.concatenate([labels.encode(variants[plain].case) for variants in scan])
         known = truth != IGNORE
-        for label in compress(labels.foreground, labels.annotated(case)):
-            tally = patients[case.record.patient][variant, label]
-            true, found = labels.covers(truth, label), labels.covers(classes, label)
-            tally.hits += int(np.count_nonzero(true & found))
-            tally.pixels += int(np.count_nonzero(true) + np.count_nonzero(found & known))
-            for part in parts(len(truth)) if label in candidates.smallest else ():
-                pieces = Pieces.of(found[part])
-                hits, pixels = (pieces.sums(mask[part][pieces.places]) for mask in (true, known))
-                tally.pieces.append((Evidence.of(pieces, certainties[part], voxel), hits, pixels))
+        for variant in scan[0]:
+            classes, certainties = joined([variants[variant] for variants in scan])
+            for label in compress(labels.foreground, labels.annotated(first.case)):
+                tally = patients[first.case.record.patient][variant, label]
+                true, found = labels.covers(truth, label), labels.covers(classes, label)
+                tally.hits += int(np.count_nonzero(true & found))
+                tally.pixels += int(np.count_nonzero(true) + np.count_nonzero(found & known))
+                for part in parts(len(truth)) if label in candidates.smallest else ():
+                    pieces = Pieces.of(found[part])
+                    hits, pixels = (pieces.sums(mask[part][pieces.places]) for mask in (true, known))
+                    tally.pieces.append((Evidence.of(pieces, certainties[part], voxel), hits, pixels))
     return list(patients.values())
 
 
 def _variants(
-    predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates
-) -> Iterator[tuple[Case, np.ndarray, float, _Variant, np.ndarray, np.ndarray]]:
-    """For each scan and variant: the first case, the truth, the voxel, the variant, its classes and certainties."""
-    labels, mirrors = predictor.labels, PostProcessing(candidates.flips)
-    averaging = (False, True) if candidates.flips else (False,)
-    variants = list(product(averaging, candidates.thresholds))
-
-    def plain_and_averaged(variables: Variables, images: Array) -> Array:
-        views = mirrors.views(partial(predictor.network, variables), images)
-        return jnp.concatenate([views[0], sum(views) / len(views)], -1)
-
-    def decide(band: np.ndarray) -> np.ndarray:
-        outputs = np.split(band, len(averaging), -1)
-        return np.stack([labels.decide(outputs[averaged], threshold) for averaged, threshold in variants], -1)
-
-    def weigh(band: np.ndarray) -> np.ndarray:
-        return np.stack(list(map(predictor.certainty, np.split(band, len(averaging), -1))), -1)
-
-    forward = Forward(plain_and_averaged, predictor.variables) if candidates.flips else predictor.forward
-    found = (
-        (case, predictor.preprocessing.grid.voxel(case.geometry, scale), assemble(rows, case, decide, weigh))
-        for case, scale, rows in predictor.bands(map(read_case, records), forward)
-    )
-    for scan in scans(found, lambda one: one[0]):
-        cases, voxels, arrays = zip(*scan, strict=True)
-        truth = np.concatenate([labels.encode(case) for case in cases])
-        for index, variant in enumerate(variants):
-            classes = np.concatenate([decided[..., index] for decided, _ in arrays])
-            certainties = np.concatenate([weighed[..., int(variant[0])] for _, weighed in arrays])
-            yield cases[0], truth, voxels[0], variant, classes, certainties
+    predictor: SegmentationPredictor, records: Sequence[Record], candidates: Candidates, kept: KeptDrafts
+) -> Iterator[dict[_Variant, Prediction]]:
+    """Each case's drafts, which are also kept."""
+    averaging, thresholds = (False, True) if candidates.flips else (False,), candidates.thresholds
+    plain = predictor.unmirrored
+    forward = Mirrored(plain, candidates.flips, with_plain=True) if candidates.flips else plain
+    for case, scale, bands in predictor.bands(map(read_case, records), forward):
+        drafts = {one: Drafts(case, scale, predictor.labels, thresholds, certainties=True) for one in averaging}
+        for band in bands:
+            for some, outputs in zip(drafts.values(), np.split(band.outputs, len(drafts), -1), strict=True):
+                some.add(replace(band, outputs=outputs))
+        variants = {
+            (averaged, threshold): prediction
+            for averaged, some in drafts.items()
+            for threshold, prediction in zip(thresholds, some.predictions, strict=True)
+        }
+        kept.add(variants)
+        yield variants

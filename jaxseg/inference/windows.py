@@ -3,19 +3,31 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxseg.data.bands import Band
 from jaxseg.data.case import Case
 from jaxseg.data.grid import Scale
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.data.tiling import Bands
 from jaxseg.runtime.prefetch import ahead
 
 _MOST_WAITING = 8  # batches' worth of windows, most of them empty, so that few cases are held
 
 Scaled = tuple[Case, Scale | None]  # None for the grid's likeliest scale
+
+
+class Batched(Protocol):
+    """A network for any number of windows, as `Forward` is."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def batch_size_for(self, shape: tuple[int, ...], channels: int) -> int: ...
+
+    def __call__(self, images: np.ndarray) -> np.ndarray: ...
 
 
 def window_outputs(
@@ -44,8 +56,11 @@ def outputs_for(
 ) -> Iterator[np.ndarray]:
     """In order. Much of a scan is often empty, and the output for an empty window is computed only once."""
     for_empty = np.empty(0)
-    for images, empty in ahead(_batches(windows, batch_size), 1):
-        outputs = iter(np.asarray(forward(np.stack(images))) if images else ())
+    computed = (
+        (iter(np.asarray(forward(np.stack(images))) if images else ()), empty)
+        for images, empty in ahead(_batches(windows, batch_size), 1)
+    )
+    for outputs, empty in ahead(computed, 1):
         for is_empty in empty:
             if is_empty and not for_empty.size:
                 for_empty = next(outputs).copy()
@@ -68,17 +83,16 @@ def _batches(windows: Iterator[np.ndarray], size: int) -> Iterator[tuple[list[np
     yield images, empty
 
 
-def assemble(found: Bands, case: Case, *reductions: Callable[[np.ndarray], np.ndarray]) -> list[np.ndarray]:
-    """For each reduction of the bands, an array (D, H, W, ...). The outputs themselves are not kept."""
-    arrays: list[np.ndarray] = []
-    for region, band in found:
-        parts = [reduce(band) for reduce in reductions]
-        arrays = arrays or [np.empty(case.geometry.shape + part.shape[2:], part.dtype) for part in parts]
-        for array, part in zip(arrays, parts, strict=True):
-            array[region] = part
-    return arrays
+def assemble(bands: Iterable[Band], case: Case) -> np.ndarray:
+    """float32 (D, H, W, K)."""
+    whole = np.empty(0)
+    for band in bands:
+        whole = whole if whole.size else np.empty((*case.geometry.shape, band.outputs.shape[-1]), np.float32)
+        for region, part in band.on_grid():
+            whole[region] = part
+    return whole
 
 
 def to_grid(slices: np.ndarray, case: Case, preprocessing: Preprocessing) -> np.ndarray:
     """Undo `preprocessing.slices`: (n, h, w, K) to float32 (D, H, W, K)."""
-    return assemble(preprocessing.tiling(case).restore(iter(np.asarray(slices))), case, np.asarray)[0]
+    return assemble(preprocessing.tiling(case).restore(iter(np.asarray(slices))), case)

@@ -26,6 +26,11 @@ def noting_confidence(
 
 def familiar(predictor: SegmentationPredictor, records: Sequence[Record], confidences: Sequence[float]) -> Familiar:
     """From scans across the records, and the confidences of held-out ones."""
+    return Familiar.fit(*measure_scans(predictor, records), confidences)
+
+
+def measure_scans(predictor: SegmentationPredictor, records: Sequence[Record]) -> tuple[Sequence[Traits], np.ndarray]:
+    """The traits of scans across the records, and the sizes of their labels. No network runs."""
     prepared, labels = predictor.preprocessing, predictor.labels
     runs = list(map(list, numbered_runs(records, lambda record: record) if prepared.stack_depth else zip(records)))
 
@@ -43,4 +48,4 @@ def familiar(predictor: SegmentationPredictor, records: Sequence[Record], confid
     with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
         found = [one for some in pool.map(read, runs[:: -(-len(runs) // _MOST_RUNS)]) for one in some]
     traits, sizes = zip(*found, strict=True)
-    return Familiar.fit(traits, np.array(sizes), confidences)
+    return traits, np.array(sizes)

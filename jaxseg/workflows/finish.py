@@ -1,19 +1,20 @@
 """After the last step: the final choices and the scores."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from jaxseg.data.dataset import Dataset
-from jaxseg.data.read import read_case
 from jaxseg.evaluation.scorers import Scores, SegmentationScorer, scorer_for
 from jaxseg.inference import model_file
+from jaxseg.inference.familiar import Familiar
 from jaxseg.inference.segmentation import SegmentationPredictor
-from jaxseg.inference.tuning import tune
+from jaxseg.inference.tuning import Candidates, tune
 from jaxseg.planning.plan import Plan
 from jaxseg.reporting.console import Remarks
 from jaxseg.reporting.page import curves_section, format_cell
 from jaxseg.run_folder import Run
 from jaxseg.training.setup import OwnParts
-from jaxseg.workflows.familiarity import familiar, noting_confidence
+from jaxseg.workflows.familiarity import measure_scans, noting_confidence
 from jaxseg.workflows.publish import publish
 
 
@@ -45,10 +46,11 @@ def _completed(
 ) -> tuple[SegmentationPredictor, dict[str, Scores]]:
     """With its post-processing and what it is familiar with, and its validation scores if it has any."""
     validation, scores = dataset.part("val"), {}
-    if plan.candidates:
-        predictor = replace(predictor, postprocessing=tune(predictor, validation, plan.candidates))
     confidences: list[float] = []
-    if validation:
-        predictions = noting_confidence(predictor, predictor.predictions(map(read_case, validation)), confidences)
-        scores["val"] = SegmentationScorer(predictor, plan.config.tolerance).score_masks(predictions)
-    return replace(predictor, familiar=familiar(predictor, dataset.part("train") + validation, confidences)), scores
+    with ThreadPoolExecutor(1) as pool:  # on the core that compiling the network leaves idle
+        measured = pool.submit(measure_scans, predictor, dataset.part("train") + validation)
+        predictor, predictions = tune(predictor, validation, plan.candidates or Candidates())
+        if validation:
+            noted = noting_confidence(predictor, predictions, confidences)
+            scores["val"] = SegmentationScorer(predictor, plan.config.tolerance).score_masks(noted)
+    return predictor.revised(familiar=Familiar.fit(*measured.result(), confidences)), scores

@@ -25,7 +25,7 @@ def picture(*squares):
 
 def tuned(images, masks):
     records = Arrays(images, masks, patients=range(len(images))).listing(masks=True).records
-    return tune(stand_in(lambda x: x, PREPARED), records, CANDIDATES)
+    return tune(stand_in(lambda x: x, PREPARED), records, CANDIDATES)[0].postprocessing
 
 
 @pytest.fixture(scope="module")
