@@ -1,5 +1,7 @@
 """Whole commands, from start to exit."""
 
+import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from bench.ct import write_ct_scans
 from bench.harness import JAXSEG, wall_seconds
 from bench.ratios import Spread
 from bench.record import aligned
@@ -14,6 +17,7 @@ from bench.workers.protocol import Job
 
 Times = dict[str, list[float]]
 _SIDE, _DEPTH, _USAGE_ERROR = 256, 155, 2
+_CT_SLICES, _CT_STEPS = 300, 150
 
 
 def time_commands(job: Job, rounds: int, files: int) -> Times:
@@ -38,7 +42,29 @@ def time_commands(job: Job, rounds: int, files: int) -> Times:
             "predict one slice, repeated": predict(pictures / "0.png", rounds),
             f"predict a volume of {_DEPTH} slices, first": predict(volume),
             f"predict {files:,} files": predict(pictures),
+            **_time_default_model(scratch),
         }
+
+
+def _time_default_model(scratch: Path) -> Times:
+    """The demo with nothing compiled, and a large CT. Its model is trained, as a mask of noise would mislead."""
+    own_cache, (training, scan) = {"JAXSEG_CACHE": str(scratch / "cache")}, write_ct_scans(scratch, _CT_SLICES)
+    model = ["--model", "unet_light", "--steps", _CT_STEPS]
+    wall_seconds([*JAXSEG, "train", "--data", training, *model, "--out", scratch / "ct"], own_cache)
+    shutil.rmtree(scratch / "cache" / "compiled", ignore_errors=True)  # the download stays
+    demo = wall_seconds([sys.executable, "-m", "jaxseg.run", "--out", scratch / "demo"], own_cache)
+    predict = [*JAXSEG, "predict", scratch / "ct", scan, "--out", scratch / "ct masks", "--overwrite"]
+    wall_seconds(predict, own_cache)
+    before = _cpu_seconds()
+    wall = wall_seconds(predict, own_cache)
+    title = f"unet_light: predict a 512x512x{_CT_SLICES} CT, repeated"
+    return {"unet_light: the demo": [demo], title: [wall], f"{title}, in CPU-seconds": [_cpu_seconds() - before]}
+
+
+def _cpu_seconds() -> float:
+    """Of the commands that have ended."""
+    used = os.times()
+    return used.children_user + used.children_system
 
 
 def command_table(job: Job, times: Times) -> str:

@@ -22,7 +22,7 @@ class Pieces:
     def of(cls, mask: np.ndarray) -> Self:
         from scipy import ndimage
 
-        box = tuple(_span(mask, axis) for axis in range(mask.ndim))
+        box = bounding_box(mask)
         inside = mask[box]
         numbers = ndimage.label(inside, np.ones((3,) * mask.ndim))[0][inside] - 1
         places = tuple((found + span.start).astype(np.int32) for found, span in zip(inside.nonzero(), box, strict=True))
@@ -53,6 +53,15 @@ def width(mask: np.ndarray) -> float:
     return float(2 * np.count_nonzero(mask) / edges) if edges else float(max(mask.shape[-2:]))
 
 
-def _span(mask: np.ndarray, axis: int) -> slice:
-    used = np.flatnonzero(mask.any(tuple(other for other in range(mask.ndim) if other != axis)))
-    return slice(used[0], used[-1] + 1) if used.size else slice(0, 1)
+def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    """Around the set pixels. Without any, it holds the first pixel.
+
+    >>> bounding_box(np.array([[0, 0, 0], [0, 1, 1]], bool))
+    (slice(1, 2, None), slice(1, 3, None))
+    """
+    box = []
+    while mask.ndim:  # each axis narrows the search along the next
+        used = np.flatnonzero(mask.any(tuple(range(1, mask.ndim)))).tolist() or [0]
+        box.append(slice(used[0], used[-1] + 1))
+        mask = mask[box[-1]].any(0)
+    return tuple(box)

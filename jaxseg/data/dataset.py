@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from jaxseg.data.arrays import Arrays
 from jaxseg.data.labels import Names, label_shares
 from jaxseg.data.layouts import Globs
-from jaxseg.data.listing import some
+from jaxseg.data.listing import LeakNote, some
 from jaxseg.data.partition import leaks, missing_classes, partition, unplaced
 from jaxseg.data.survey import Survey, survey
 from jaxseg.errors import refuse
@@ -70,7 +70,7 @@ def with_split(found: Survey, *, seed: int = 0, allow_leaks: bool = False, few: 
         return replace(found, problems=problems)
     records, notes = partition(records, found.digests, seed=seed, allow_leaks=allow_leaks, few=few)
     if leaked:
-        notes.append("The split leaks, as allowed, so scores are optimistic.")
+        notes.append(LeakNote("The split leaks, as allowed, so scores are optimistic."))
     found = replace(found, records=records)
     return replace(found, notes=found.notes + notes + missing_classes(records) + _missing_labels(found))
 

@@ -17,6 +17,10 @@ PART_SPELLINGS = {
 }
 
 
+class LeakNote(str):
+    """A note on why scores may be too good, which a report shows beside them."""
+
+
 @dataclass(frozen=True)
 class Listing:
     records: list[Record]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from jaxseg.data.case import Record
 from jaxseg.data.layouts.visits import copied_from
-from jaxseg.data.listing import PARTS, by_cause, counted, some
+from jaxseg.data.listing import PARTS, LeakNote, by_cause, counted, some
 from jaxseg.data.split import draw_split
 from jaxseg.errors import JaxsegError
 
@@ -37,14 +37,15 @@ def partition(
     if len(set(groups)) <= few and not (allow_leaks and len(free) > len(held_out)):
         notes.append(f"With only {counted(len(set(groups)), unit)} to learn from, none is held out for validation.")
         return [replace(record, split=record.split or "train") for record in records], notes
-    if len(set(groups)) <= len(held_out):
+    if leaky := len(set(groups)) <= len(held_out):
         if not allow_leaks or len(free) <= len(held_out):
             raise _too_few([records[index] for index in free], len(set(groups)), len(held_out) + 1)
         groups, unit = list(free), "image, so scores are optimistic: there are too few patients"
     labels = [records[index].label for index in free]
     parts = dict(zip(free, draw_split(groups, labels, seed=seed, held_out=held_out), strict=True))
     how = "Validation is taken from training" if supplied else "The split is drawn 80:10:10"
-    notes.append(f"{how} with seed {seed}, {'within each class and ' if any(labels) else ''}by {unit}.")
+    note = f"{how} with seed {seed}, {'within each class and ' if any(labels) else ''}by {unit}."
+    notes.append(LeakNote(note) if leaky else note)
     return [replace(record, split=parts.get(index, "test")) for index, record in enumerate(records)], notes
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from jaxseg.data.tiling import Tiling
 from jaxseg.errors import JaxsegError, refuse
 
 _AIR_TO_BONE = Scaling("ct", -1000.0, 1000.0)
+# Each slice of a stack asks for its rules, and so does a scan's review.
+_RULES: WeakKeyDictionary[Case | Stack, dict[tuple[Scaling, ...], list[Scaling]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Preprocessing:
     colour: bool = False  # the channels are red, green and blue, so grey may stand in for them
     stack_depth: int = 0  # the most numbered pictures that may form one scan
     channel_names: tuple[str, ...] = ()  # what the files of a case were called, where it had several
+    trims: bool = False  # whether a 3D network's windows leave out the empty space around a volume's content
 
     @property
     def channels(self) -> int:
@@ -77,12 +80,24 @@ class Preprocessing:
         tiling = self.tiling(case, scale)
         return map(as_float, tiling.cut(tiling.resize(self.scaled(case))))
 
+    def tiled(self, case: Case, scale: Scale | None = None) -> tuple[Tiling, Iterator[np.ndarray]]:
+        """The windows that a prediction needs, and the tiling that restores their outputs."""
+        tiling = self.tiling(case, scale)
+        if not self.trims:
+            return tiling, self.windows(case, scale)
+        volume = np.stack(list(tiling.resize(self.scaled(case))))
+        tiling = tiling.around(volume.any(-1))
+        return tiling, map(as_float, tiling.cut(volume))
+
     def slices(self, case: Case) -> np.ndarray:
         """All of a case's windows at once: (n, h, w, C)."""
         return np.stack(list(self.windows(case)))
 
     def _rules_for(self, case: Case, pixels: np.ndarray) -> list[Scaling]:
-        return _stack_rules(self.scalings, case.stack) if case.stack else _rules(self.scalings, pixels)
+        known = _RULES.setdefault(case.stack or case, {})
+        if self.scalings not in known:
+            known[self.scalings] = _rules(self.scalings, case.stack.pixels if case.stack else pixels)
+        return known[self.scalings]
 
     def _fitting_channels(self, case: Case) -> np.ndarray:
         pixels, name = case.pixels, case.record.name
@@ -106,11 +121,6 @@ def _rules(scalings: tuple[Scaling, ...], pixels: np.ndarray) -> list[Scaling]:
     return [rule.for_values(pixels[..., index % pixels.shape[-1]]) for index, rule in enumerate(scalings)]
 
 
-@lru_cache(8)  # each of a stack's slices asks
-def _stack_rules(scalings: tuple[Scaling, ...], stack: Stack) -> list[Scaling]:
-    return _rules(scalings, stack.pixels)
-
-
 def as_float(plane: np.ndarray) -> np.ndarray:
     return np.divide(plane, 255, dtype=np.float32) if plane.dtype == np.uint8 else plane
 
@@ -131,7 +141,8 @@ def fit_preprocessing(
     if window:
         fixed = Scaling("window", window[0] - window[1] / 2, window[0] + window[1] / 2)
         other = other if any(ct) else fixed  # beside a CT channel, PET keeps its own scale
-    return Preprocessing(grid, tuple(fixed if found else other for found in ct), widest.colour, stack_depth)
+    scalings = tuple(fixed if found else other for found in ct)
+    return Preprocessing(grid, scalings, widest.colour, stack_depth, trims=grid.axes == 3)
 
 
 def widest_case(summaries: Sequence[CaseSummary]) -> CaseSummary:

@@ -15,7 +15,7 @@ from jaxseg.data.labels import LabelScheme, Names, fit_labels, match_labels, par
 from jaxseg.data.layouts import Globs
 from jaxseg.data.layouts.patients import name_by_pattern
 from jaxseg.data.layouts.visits import with_copies_joined
-from jaxseg.data.listing import Listing, by_cause, series_suffix, some
+from jaxseg.data.listing import LeakNote, Listing, by_cause, series_suffix, some
 from jaxseg.data.partition import GROUP_PREFIX, is_grouped, straddling
 from jaxseg.data.preprocessing import widest_case
 from jaxseg.data.read import read_case
@@ -215,5 +215,5 @@ def _with_groups(readings: list[_Reading]) -> tuple[list[Record], list[str]]:
     ]
     if crossing := list(straddling(nameless, grouping.near_identical.tolist())):
         pairs = some([" ~ ".join(case.name for case in cases) for cases in crossing])
-        notes.append(f"Near-identical images lie in different parts, so scores may be optimistic: {pairs}.")
+        notes.append(LeakNote(f"Near-identical images lie in different parts, so scores may be optimistic: {pairs}."))
     return records, notes

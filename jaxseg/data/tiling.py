@@ -1,17 +1,19 @@
 """How a scan meets a model's input: resized without distortion, padded, and cut into windows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import product
+from itertools import chain, product, repeat
 from math import ceil
 
 import numpy as np
 
 from jaxseg.data.bands import Band, resize
+from jaxseg.data.components import bounding_box
 
 OVERLAP = 0.25  # the least share of a window that its neighbour also sees
 SIGMA = 0.125  # of the Gaussian blending weights, as a share of the window
+MARGIN = 2  # empty voxels that windows take in around a volume's content, at the least
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,17 @@ class Tiling:
     native: tuple[int, ...]
     resized: tuple[int, ...]
     window: tuple[int, ...]
+    box: tuple[slice, ...] | None = None  # where windows cover only this of a resized volume, and the rest is empty
+
+    @property
+    def count(self) -> int:
+        """Of the windows. With a `box`, an empty one comes first, and stands for the rest."""
+        return 1 + len(self._boxed.corners) if self.box else len(self.corners)
+
+    def around(self, content: np.ndarray) -> "Tiling":
+        """With no more windows than the marked voxels (D, H, W) of the resized volume need."""
+        box = tuple(map(_cover, bounding_box(content), self.resized, self.window))
+        return self if content[box].size == content.size else replace(self, box=box)
 
     @property
     def corners(self) -> list[tuple[int, ...]]:
@@ -44,6 +57,11 @@ class Tiling:
 
     def cut(self, planes: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The windows of resized slices, padded with zeros."""
+        if self.box:
+            inside = np.stack(list(planes))[self.box]
+            yield np.zeros((*self.window, inside.shape[-1]), inside.dtype)
+            yield from self._boxed.cut(inside)
+            return
         along = self._along(self._axes)
         margins = [(span.start, length - span.stop) for length, _, span in along]
         for block in planes if self._axes == 2 else [np.stack(list(planes))]:
@@ -56,8 +74,7 @@ class Tiling:
         if self._axes == 2:
             slices = (map(np.array, self._blend(windows)) for _ in range(self.native[0]))
         else:
-            planes = (plane.copy() for slab in self._blend(windows) for plane in slab)
-            slices = ([plane] for plane in _interpolated(planes, self.resized[0], self.native[0]))
+            slices = ([plane] for plane in _interpolated(self._planes(windows), self.resized[0], self.native[0]))
         for index, parts in enumerate(slices):
             if self.resized[1:] != self.native[1:]:
                 yield Band(index, 0, self.native[1:], np.concatenate(list(parts)))
@@ -70,6 +87,27 @@ class Tiling:
     @property
     def _axes(self) -> int:
         return 3 if self.window[0] > 1 else 2
+
+    @property
+    def _boxed(self) -> "Tiling":
+        """Of the box alone."""
+        shape = tuple(span.stop - span.start for span in self.box or ())
+        return Tiling(shape, shape, self.window)
+
+    def _planes(self, windows: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """The outputs for each slice of the resized volume."""
+        if not self.box:
+            yield from (plane.copy() for slab in self._blend(windows) for plane in slab)
+            return
+        depths, *across = self.box
+        middle = next(windows)[tuple(side // 2 for side in self.window)]
+        empty = np.tile(middle.astype(np.float32), (*self.resized[1:], 1))
+        yield from repeat(empty, depths.start)
+        for inside in chain.from_iterable(self._boxed._blend(windows)):
+            plane = empty.copy()
+            plane[*across] = inside
+            yield plane
+        yield from repeat(empty, self.resized[0] - depths.stop)
 
     def _along(self, axes: int) -> list[tuple[int, int, slice]]:
         """For each of the last axes: the padded length, the window's side, and where the resized scan lies."""
@@ -107,6 +145,19 @@ class Tiling:
 def window_count(length: int, window: int) -> int:
     """Along one axis."""
     return 1 + max(ceil((length - window) / max(window * (1 - OVERLAP), 1)), 0)
+
+
+def _cover(content: slice, length: int, window: int) -> slice:
+    """Along one axis: all that the fewest windows around the content reach, or the whole axis if it needs no more.
+
+    >>> _cover(slice(50, 60), 200, 32), _cover(slice(0, 40), 200, 32), _cover(slice(5, 45), 50, 32)
+    (slice(39, 71, None), slice(0, 56, None), slice(0, 50, None))
+    """
+    first, last = max(content.start - MARGIN, 0), min(content.stop + MARGIN, length)
+    steps = window_count(last - first, window) - 1
+    reach = min(window + int(steps * max(window * (1 - OVERLAP), 1)), length)
+    start = min(max((first + last - reach) // 2, 0), length - reach)
+    return slice(start, start + reach)
 
 
 def _starts(length: int, window: int) -> list[int]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxseg.data.components import bounding_box
+
 # Spacings stored as float32 put a distance of exactly the tolerance a hair above it.
 _ROUNDING = 1 + 1e-6
 
@@ -59,7 +61,5 @@ def outline(mask: np.ndarray) -> np.ndarray:
 
 def _outline_points(mask: np.ndarray) -> np.ndarray:
     """Outline indices (points, ndim) of a non-empty mask, looked for inside its bounding box only."""
-    axes = set(range(mask.ndim))
-    used = [np.flatnonzero(mask.any(tuple(axes - {axis}))) for axis in range(mask.ndim)]
-    box = tuple(slice(indices[0], indices[-1] + 1) for indices in used)
+    box = bounding_box(mask)
     return np.argwhere(outline(mask[box])) + np.array([side.start for side in box])

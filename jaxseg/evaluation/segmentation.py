@@ -54,6 +54,7 @@ class SegmentationScores:
         self._patients: dict[str, np.ndarray] = {}
         self._empty = np.zeros((len(_EMPTY), len(labels.foreground)), int)
         self._pictures, self._patients_known = SegmentationPictures(labels), True
+        self._intervals: dict[str, dict[str, Any]] = {}  # by suffix, until the next case
 
     def add(self, case: Case, predicted: np.ndarray | Coverage, removed: np.ndarray | None = None) -> None:
         """Score classes (D, H, W), or another mask's coverage. `removed` marks the pixels that clean-up deleted."""
@@ -79,6 +80,7 @@ class SegmentationScores:
         total, removals = by_slice.sum(0), _removals(self._slices[first:])
         self._cases.append({"name": name, "patient": patient, **self._overlaps(total), **distances, **removals})
         self._patients[patient] = self._patients.get(patient, 0) + total
+        self._intervals.clear()
         self._patients_known &= bool(case.record.patient) and not patient.startswith(GROUP_PREFIX)
 
     def slice_rows(self) -> list[dict[str, Any]]:
@@ -117,8 +119,11 @@ class SegmentationScores:
             overlaps = [overlap.__name__ for overlap in _OVERLAPS]
             by_unit = [f"{key}_{unit}" for key in Boundary._fields for unit in units]
             distances = _means(self._cases, by_unit, suffix)
-            spans = [span for rows in (scans, self._slices) for span in intervals(rows, ["dice" + suffix])]
-            spans += intervals(patients, [key + suffix for key in overlaps])
+            if suffix not in self._intervals:
+                spans = [span for rows in (scans, self._slices) for span in intervals(rows, ["dice" + suffix])]
+                spans += intervals(patients, [key + suffix for key in overlaps])
+                keys = ["scan_dice", "dice", *(f"patient_{key}" for key in overlaps)]
+                self._intervals[suffix] = dict(zip(keys, spans, strict=True))
             return {
                 "scan_dice": mean(column(scans, "dice" + suffix)),
                 **_means(self._slices, overlaps, suffix),
@@ -126,9 +131,7 @@ class SegmentationScores:
                 **{key: distances[f"{key}_{units[0]}"] if len(units) == 1 else None for key in Boundary._fields},
                 **distances,
                 **dict(zip(_EMPTY, empty.tolist(), strict=True)),
-                "intervals": dict(
-                    zip(["scan_dice", "dice", *(f"patient_{key}" for key in overlaps)], spans, strict=True)
-                ),
+                "intervals": self._intervals[suffix],
             }
 
         removed = {key.removeprefix("removed_"): count for key, count in _removals(self._cases).items()}

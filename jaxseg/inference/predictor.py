@@ -111,7 +111,7 @@ class Predictor(ABC):
         """Each case with the outputs for its slices, computed in batches that span cases."""
         forward, prepared = forward or self.forward, self.preprocessing
         scaled = ((case, None) for case in stacked(cases, prepared.stack_depth))
-        for (case, _), outputs in window_outputs(scaled, prepared, forward, forward.batch_size):
+        for (case, _), _, outputs in window_outputs(scaled, prepared, forward, forward.batch_size):
             yield case, np.stack(list(outputs))
 
     def tables(self, extras: Extras) -> list[str]:

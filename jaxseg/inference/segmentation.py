@@ -131,9 +131,9 @@ class SegmentationPredictor(Predictor):
         chooser = ScaleChooser(prepared, self.labels, self.familiar, self.forward, self.scale, self.remark)
         scaled = chooser.scaled(stacked(cases, prepared.stack_depth))
         batch_size = forward.batch_size_for(prepared.grid.input_shape, prepared.channels)
-        for (case, scale), outputs in window_outputs(scaled, prepared, forward, batch_size):
+        for (case, scale), tiling, outputs in window_outputs(scaled, prepared, forward, batch_size):
             assert scale
-            yield case, scale, prepared.tiling(case, scale).restore(outputs)
+            yield case, scale, tiling.restore(outputs)
 
     def _write(self, prediction: Prediction, folder: Path, extras: Extras) -> dict[str, list[Row]]:
         case, classes, removed = prediction.case, prediction.classes, prediction.removed

@@ -12,6 +12,7 @@ from jaxseg.data.bands import Band
 from jaxseg.data.case import Case
 from jaxseg.data.grid import Scale
 from jaxseg.data.preprocessing import Preprocessing
+from jaxseg.data.tiling import Tiling
 from jaxseg.runtime.prefetch import ahead
 
 _MOST_WAITING = 8  # batches' worth of windows, most of them empty, so that few cases are held
@@ -32,23 +33,23 @@ class Batched(Protocol):
 
 def window_outputs(
     cases: Iterable[Scaled], preprocessing: Preprocessing, forward: Callable[[np.ndarray], ArrayLike], batch_size: int
-) -> Iterator[tuple[Scaled, Iterator[np.ndarray]]]:
+) -> Iterator[tuple[Scaled, Tiling, Iterator[np.ndarray]]]:
     """Each case with the output for each of its windows, which must be used before the next case is.
 
     Batches span cases, and no more floats are held than a batch needs.
     """
-    waiting: deque[Scaled] = deque()
+    waiting: deque[tuple[Scaled, Tiling]] = deque()
 
     def windows() -> Iterator[np.ndarray]:
         for case, scale in cases:
-            waiting.append((case, scale))
-            yield from preprocessing.windows(case, scale)
+            tiling, found = preprocessing.tiled(case, scale)
+            waiting.append(((case, scale), tiling))
+            yield from found
 
     outputs = outputs_for(windows(), forward, batch_size)
     for first in outputs:
-        case, scale = waiting.popleft()
-        count = len(preprocessing.tiling(case, scale).corners)
-        yield (case, scale), chain([first], islice(outputs, count - 1))
+        scaled, tiling = waiting.popleft()
+        yield scaled, tiling, chain([first], islice(outputs, tiling.count - 1))
 
 
 def outputs_for(

@@ -47,7 +47,9 @@ def _areas(mask: Coverage) -> list[np.ndarray]:
     kinds, is_label = len(mask.table), mask.table.any(1)
     areas = [np.zeros((length, kinds), int) for length in mask.rows.shape]
     for index, plane in enumerate(mask.rows):
-        places = np.nonzero(is_label[plane])
+        if plane.min() == plane.max() and not is_label[plane.flat[0]]:
+            continue
+        places = np.divmod(np.flatnonzero(is_label.take(plane)), plane.shape[1])
         for total, along in zip((areas[0][index : index + 1], *areas[1:]), (0, *places), strict=True):
             total += np.bincount(along * kinds + plane[places].astype(int), minlength=total.size).reshape(total.shape)
     return areas

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxseg.config import Config
 from jaxseg.data.dataset import Dataset
+from jaxseg.data.listing import LeakNote
 from jaxseg.evaluation.scorers import Scores, scorer_for
 from jaxseg.files import write_csv, write_json
 from jaxseg.inference.predictor import Predictor
@@ -55,7 +56,7 @@ def publish(
         chosen = [" ".join([by, *predictor.postprocessing.describe(predictor.labels)])] if config.tune else []
         stated = replace(config, folds=predictor.members) if predictor.members > 1 else config
         how = methods(stated, dataset, predictor.preprocessing, model_title(config), [outcome, *chosen, *dataset.notes])
-        leaking = [note for note in dataset.notes if "optimistic" in note]
+        leaking = [note for note in dataset.notes if isinstance(note, LeakNote)]
         sections, notes = [*shown.sections[:-1], how, curves, *shown.sections[-1:]], [source] * bool(scores) + leaking
     else:
         sections, notes = [shown.sections[0], curves, *shown.sections[1:]], [f"{outcome} {source}", *dataset.notes]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from jaxseg.data.dataset import open_dataset, survey
+from jaxseg.data.listing import LeakNote
 from jaxseg.errors import JaxsegError
 from tests.data.scan_files import series
 from tests.data.small_sets import column, manifest, noise, pairs, save, square, write
@@ -79,6 +80,7 @@ def test_too_few_patients_says_what_is_needed(tmp_path):
         open_dataset(source, masks=True)
     dataset = open_dataset(source, masks=True, allow_leaks=True)
     assert len(set(column(dataset.records, "split"))) == 3 and "optimistic" in dataset.notes[-1]
+    assert [note for note in dataset.notes if isinstance(note, LeakNote)] == dataset.notes[-1:]
 
 
 def test_a_volume_is_its_own_patient(tmp_path):

@@ -92,3 +92,10 @@ def test_those_to_label_next_are_unsure_and_unlike_each_other():
     reviews = {name: Review(sure, [], Traits(False, False, np.array([look]))) for name, (sure, look) in scans.items()}
     assert worth_labelling(reviews, 2) == ["unsure", "different"]
     assert sorted(worth_labelling(reviews, 9)) == sorted(scans)
+
+
+def test_a_scale_that_the_user_has_settled_is_not_called_uncertain(model):
+    adaptive = replace(model, preprocessing=Preprocessing(Grid((1, 64, 64), 64, adaptive=True, sides=(64, 64))))
+    crop = scan(0)[0][:40, :40]
+    assert "scale is uncertain" in " ".join(reviewed(adaptive, crop).warnings)
+    assert "scale" not in " ".join(reviewed(adaptive.with_scale("pixel"), crop).warnings)

@@ -60,6 +60,33 @@ def test_empty_windows_are_computed_once():
     assert len(seen) == windows.any((1, 2, 3)).sum() + 1
 
 
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.data(), st.sampled_from([0.7, 1, 1.5]))
+def test_leaving_out_the_air_around_a_volume_changes_no_output(data, zoom):
+    def forward(images):
+        return np.concatenate([0.9 - 0.8 * images, 0.1 + 0.8 * images, 0 * images], axis=-1)
+
+    cases = []
+    for shape in data.draw(st.lists(st.tuples(*[st.integers(2, 40)] * 3), min_size=1, max_size=2)):
+        box, pixels = tuple(data.draw(st.slices(side)) for side in shape), np.zeros((*shape, 1), np.uint8)
+        pixels[box] = noise(*shape, 1)[box]
+        cases.append(Case.from_array(pixels))
+    grid = Grid((8, 12, 10), 12, "pixel", zoom=zoom, depth_zoom=zoom)
+    trimmed, whole = (
+        stand_in(forward, Preprocessing(grid, trims=trims), 3).predictions(cases, True) for trims in (True, False)
+    )
+    for one, other in zip(trimmed, whole, strict=True):
+        np.testing.assert_allclose(one.probabilities, other.probabilities, atol=1e-5)
+
+
+def test_a_small_body_in_much_air_takes_one_window():
+    pixels, seen = np.zeros((40, 40, 40, 1), np.uint8), []
+    pixels[10:20, 10:20, 10:20] = 255
+    model = stand_in(lambda x: seen.extend(x) or x, Preprocessing(Grid((16, 16, 16), 16, "pixel"), trims=True))
+    (prediction,) = model.predictions([Case.from_array(pixels)])
+    assert np.array_equal(prediction.classes, pixels[..., 0] > 0) and [one.any() for one in seen] == [False, True]
+
+
 def test_the_edges_of_windows_leave_no_seams():
     def blind_at_the_edge(images):
         return np.pad(np.ones_like(images)[:, 1:-1, 1:-1], ((0, 0), (1, 1), (1, 1), (0, 0)))
