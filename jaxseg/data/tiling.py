@@ -8,8 +8,9 @@ from math import ceil
 
 import numpy as np
 
-from jaxseg.data.bands import Band, resize
+from jaxseg.data.bands import Band
 from jaxseg.data.components import bounding_box
+from jaxseg.data.resizing import resize
 
 OVERLAP = 0.25  # the least share of a window that its neighbour also sees
 SIGMA = 0.125  # of the Gaussian blending weights, as a share of the window

@@ -3,8 +3,9 @@
 import base64
 import platform
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,12 @@ class Figure:
 
     name: str
     caption: str
-    png: bytes
+    source: bytes | Callable[[], bytes]  # a function is called only if the figure is shown
     small: bool = False
+
+    @cached_property
+    def png(self) -> bytes:
+        return self.source() if callable(self.source) else self.source
 
 
 @dataclass(frozen=True)

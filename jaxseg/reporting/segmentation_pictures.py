@@ -1,6 +1,6 @@
 """The report's pictures of masks: the worst scans and the best."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -16,6 +16,8 @@ from jaxseg.reporting.page import Figure, Section
 _WORST, _BEST = 4, 2
 _WIDTH = 1080  # of a row of panels
 
+_Picture = tuple[str, Callable[[], bytes]]  # its caption, and what gives its PNG
+
 
 @dataclass(frozen=True, eq=False)
 class ScoredCase:
@@ -30,8 +32,8 @@ class SegmentationPictures:
 
     def __init__(self, labels: LabelScheme) -> None:
         self._labels = labels
-        self._worst: Lowest[tuple[str, bytes]] = Lowest(_WORST)
-        self._best: Lowest[tuple[str, bytes]] = Lowest(_BEST)
+        self._worst: Lowest[_Picture] = Lowest(_WORST)
+        self._best: Lowest[_Picture] = Lowest(_BEST)
         self._ct_window: views.Window | None = None
 
     def offer(self, scan: Sequence[ScoredCase], row: Row) -> None:
@@ -56,8 +58,7 @@ class SegmentationPictures:
             if pictures
         ]
 
-    def _picture(self, scan: Sequence[ScoredCase], row: Row) -> tuple[str, bytes]:
-        """Its caption and its PNG."""
+    def _picture(self, scan: Sequence[ScoredCase], row: Row) -> _Picture:
         slices = [(one, index, counts[0]) for one in scan for index, counts in enumerate(one.counts)]
         largest = max(slices, key=lambda found: found[2][1].sum())[0]
         wrong, index, _ = max(slices, key=lambda found: found[2].sum() - found[2].trace())
@@ -74,7 +75,7 @@ class SegmentationPictures:
             places = [(line, kind) for line in range(len(shown)) for kind in range(3)]
         captions = [f"{shown[place].title}{('', ': truth', ': prediction')[kind]}" for place, kind in places]
         picture = figures.montage([panels[place][kind] for place, kind in places], columns, captions)
-        return _caption(row), figures.png(picture)
+        return _caption(row), partial(figures.png, picture)
 
 
 def _caption(row: Row) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def overview(summary: Mapping[str, Any], scans: Sequence[Row], unit: str, ccr: b
     dice = {row["name"]: row["dice"] for row in scans if row["dice"] is not None}
     interval, figures, highlights = summary["intervals"]["scan_dice"], [], []
     if len(dice) > 1:
-        chart = charts.ranking(dice, "Dice per scan", summary["scan_dice"], interval, "scan")
+        chart = partial(charts.ranking, dice, "Dice per scan", summary["scan_dice"], interval, "scan")
         figures.append(Figure("scans", "Each scan's Dice, as the mean over its labels.", chart))
     if dice:
         spread = f"95% interval {_span(interval)}, " if interval else ""
@@ -82,9 +83,8 @@ def agreement(summary: Mapping[str, Any], scans: Sequence[Row]) -> list[Section]
     ]
     shown = sorted(found, key=lambda name: found[name]["icc"] or 0)[:_MOST_PLOTS]
     pairs = {name: np.array(size_pairs(scans, f":{name}" * (len(labels) > 1), unit)) for name in found if name in shown}
-    chart = charts.bland_altman(
-        pairs, {name: [found[name][key] for key in ("low", "bias", "high")] for name in pairs}, unit
-    )
+    limits = {name: [found[name][key] for key in ("low", "bias", "high")] for name in pairs}
+    chart = partial(charts.bland_altman, pairs, limits, unit)
     caption = "Bland-Altman plots, with a point for each scan." + " These labels agree least." * (
         len(found) > len(pairs)
     )
