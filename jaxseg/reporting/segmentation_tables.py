@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from statistics import median
 from functools import partial
+from statistics import median
 from typing import Any
 
 import numpy as np
