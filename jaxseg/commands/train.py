@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,7 @@ from jaxseg.workflows.finish_folds import finish_folds
 from jaxseg.workflows.own_parts import separate
 from jaxseg.workflows.prepare import read_data, untrained
 from jaxseg.workflows.publish import model_title
+from jaxseg.workflows.warm_up import warming_up
 
 _MINUTES_FOR_A_FOLD, _LEAST_FOLDS = 5, 3
 _LESS_MEMORY = "Lower --cache-gb if features are cached. Otherwise, start anew with a lower --batch-size or --size."
@@ -112,7 +114,8 @@ def _train(run: Run, plan: Plan, predictor: Predictor | None, folds: int, datase
         run_folder.record(run, plan.config, dataset)
         if predictor:
             unbroken = not _has_progress(run)
-            best_epoch, seconds = fit(run, plan.training, predictor, dataset, own, record_steps)
+            with warming_up(predictor) if plan.config.minutes else nullcontext():
+                best_epoch, seconds = fit(run, plan.training, predictor, dataset, own, record_steps)
             finish(run, plan, dataset, own, best_epoch, seconds if unbroken and plan.config.minutes else None)
         else:
             finish_folds(run, _train_folds(run, plan, folds, own), dataset, own)

@@ -48,6 +48,6 @@ def _mixed(array: np.ndarray, places: np.ndarray, weights: np.ndarray) -> np.nda
     """Along the first axis."""
     from scipy.sparse import csr_array
 
-    starts = np.arange(0, places.size + 1, places.shape[1], np.int32)
+    starts = np.arange(0, places.size + 1, places.shape[1], dtype=np.int32)
     matrix = csr_array((weights.ravel(), places.ravel(), starts), shape=(len(places), len(array)))
     return (matrix @ array.reshape(len(array), -1)).reshape(-1, *array.shape[1:])
