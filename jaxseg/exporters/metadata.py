@@ -12,7 +12,7 @@ from jaxseg.data.grid import ALIKE, Grid
 from jaxseg.data.intensity import BODY, TISSUE_CUT, TISSUE_ROUNDS, Scaling
 from jaxseg.data.labels import LabelScheme
 from jaxseg.data.preprocessing import Preprocessing
-from jaxseg.data.tiling import OVERLAP, SIGMA
+from jaxseg.data.tiling import MARGIN, OVERLAP, SIGMA
 from jaxseg.inference.clean_up import POWER, RIVAL
 from jaxseg.inference.predictor import Predictor
 from jaxseg.inference.segmentation import SegmentationPredictor
@@ -41,6 +41,12 @@ _SCALINGS = {
         "{high}", f"high is low + (m - low) / {BODY}, where m is the mean of the sample's values above its mean."
     ),
 }
+_TRIMMING = (
+    " Cut them only from a box of the resized scan. Along each axis, first and last bound its values that are not 0 "
+    f"(or else its first voxel), with {MARGIN} more at each end within the scan, and n is that of last - first. The "
+    f"box is min(side + floor(n * {1 - OVERLAP:g} * side), length) long, and starts at (first + last - that) // 2, "
+    "moved to fit. Outside it, the outputs are those at side // 2 for a window of zeros."
+)
 _CLEAN_UP = (
     "Pixels that touch at a corner are connected. With p a pixel's largest foreground probability, it weighs "
     f"round(20 * clip(log(p / (1 - p)), 0, 12)) ** {POWER}. A piece whose pixels weigh less than {RIVAL} times those "
@@ -72,7 +78,7 @@ def describe_export(predictor: Predictor) -> dict[str, Any]:
         "output": {"name": output, "dtype": "float32", "shape": ["batch", *result.shape[1:]]},
         "preprocessing": asdict(prepared)
         | _resizing(prepared.grid)
-        | {"scalings": scalings, "windows": {"overlap": OVERLAP, "sigma": SIGMA}},
+        | {"scalings": scalings, "windows": {"overlap": OVERLAP, "sigma": SIGMA, "margin": MARGIN}},
         **meaning,
         "steps": [
             *_reading(prepared),
@@ -155,6 +161,7 @@ def _fitting(prepared: Preprocessing) -> list[str]:
         f"Cut windows. An axis has n + 1 of them, n = ceil((length - side) / ({1 - OVERLAP:g} * side)), and window i "
         "starts at round(i * (length - side) / max(n, 1))."
     )
+    windows += _TRIMMING * prepared.trims
     return [*steps, windows] if _has_windows(prepared.grid) else steps
 
 

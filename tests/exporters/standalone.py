@@ -20,8 +20,9 @@ def predict(network, metadata, volume, spacing=(1.0, 1.0, 1.0), stack=False):
     shape = resized_shape(prepared["grid"], volume.shape[:3], spacing)
     resized = resize(volume, shape) / (255 if volume.dtype == np.uint8 else 1)
     window = metadata["input"]["shape"][1:-1]
+    run = blend_content if prepared["trims"] else blend
     blocks = [
-        blend(network, block, window, prepared["windows"]) for block in (resized if len(window) == 2 else [resized])
+        run(network, block, window, prepared["windows"]) for block in (resized if len(window) == 2 else [resized])
     ]
     probabilities = resize(interpolate(np.reshape(blocks, (*shape, -1)), len(volume)), volume.shape[:3])
 
@@ -88,6 +89,20 @@ def resized_shape(grid, shape, spacing):
         depth = spacing[0] / grid["spacing"][0]
         depth = 1 if 1 / 1.12 <= depth <= 1.12 else depth
     return [max(1, round(length)) for length in (shape[0] * depth, *extents / (pixel or grid["spacing"][-1]))]
+
+
+def blend_content(network, block, window, rule):
+    box = []
+    for used, length, side in zip(block.any(-1).nonzero(), block.shape, window, strict=False):
+        used, step = used if used.size else [0], side * (1 - rule["overlap"])
+        first, last = max(min(used) - rule["margin"], 0), min(max(used) + 1 + rule["margin"], length)
+        reach = min(side + int(max(ceil((last - first - side) / step), 0) * step), length)
+        start = np.clip((first + last - reach) // 2, 0, length - reach)
+        box.append(slice(start, start + reach))
+    empty = network(np.zeros((1, *window, block.shape[-1]), np.float32))[0, *np.floor_divide(window, 2)]
+    outputs = np.tile(np.asarray(empty), (*block.shape[:-1], 1))
+    outputs[*box] = blend(network, block[*box], window, rule)
+    return outputs
 
 
 def blend(network, block, window, rule):

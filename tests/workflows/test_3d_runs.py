@@ -79,9 +79,10 @@ def test_a_header_that_lost_its_spacing_is_noticed(run, tmp_path, capsys):
     assert dice(sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "out/scan.nii")), mask) > 0.85
 
 
-def test_onnx_and_its_metadata_give_the_same_probabilities(run, model, tmp_path):
+@pytest.mark.parametrize("shape", [(45, 30, 36), (20, 110, 36)], ids=["filled", "in much air"])
+def test_onnx_and_its_metadata_give_the_same_probabilities(run, model, shape, tmp_path):
     spacing = (1.4, 1.2, 1.6)
-    image, _ = phantom(22, (45, 30, 36), np.array(spacing))
+    image, _ = phantom(22, shape, np.array(spacing))
     mask, probabilities = standalone.predict(*exported(run.folder, tmp_path / "m.onnx"), image[..., None], spacing)
     np.testing.assert_allclose(probabilities, model.probabilities(image, spacing=spacing), atol=2e-3)
     assert np.mean(mask != model.predict(image, spacing=spacing)) < 1e-4
