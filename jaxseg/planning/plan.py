@@ -131,6 +131,7 @@ def _training(
         sampling,
         Length(**given("steps", "epochs", "minutes", "warmup", "decay", "patience")),
         Adam(**given("learning_rate", "beta1", "beta2", "epsilon")),
+        averages=grid.axes == 3 and bool(config.decay),
         augmentation=augmentation,
         cache_bytes=None if config.cache_gb is None else config.cache_gb * 1e9,
         **given("muon", "encoder_rate", "loss"),

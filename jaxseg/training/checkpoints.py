@@ -8,6 +8,7 @@ import numpy as np
 import optax
 
 from jaxseg.errors import JaxsegError
+from jaxseg.training.averaging import Average
 from jaxseg.training.steps import State
 
 History = list[dict[str, Any]]
@@ -28,6 +29,7 @@ def save(folder: Path, state: State, progress: Progress) -> None:
         state=ocp.args.StandardSave(_arrays(state)),
         history=ocp.args.JsonSave(progress.history),
         progress=ocp.args.JsonSave({"step": int(state.step), "false_alarms": progress.false_alarms}),
+        **({"average": ocp.args.StandardSave(_average(state))} if state.average else {}),
     )
     try:
         with _manager(folder) as manager:
@@ -50,6 +52,8 @@ def restore(folder: Path, like: State) -> tuple[State, Progress] | None:
     items = {"state": ocp.args.StandardRestore(_arrays(like)), "history": ocp.args.JsonRestore()}
     if has_progress := (folder / str(epoch) / "progress").exists():  # runs of format 1 and 2 have none
         items["progress"] = ocp.args.JsonRestore()
+    if has_average := like.average and (folder / str(epoch) / "average").exists():
+        items["average"] = ocp.args.StandardRestore(_average(like))
     with _manager(folder) as manager:
         try:
             saved = manager.restore(None, args=ocp.args.Composite(**items))
@@ -58,6 +62,8 @@ def restore(folder: Path, like: State) -> tuple[State, Progress] | None:
                 f"The checkpoint in {folder} is damaged. Restore it, or start a new run with --weights {folder.parent}."
             ) from error
     state = like._replace(**saved["state"])
+    if like.average:
+        state = state._replace(average=Average(**saved["average"]) if has_average else Average.of(state.variables))
     progress = (
         saved["progress"] if has_progress else {"step": optax.tree.get(state.optimiser, "count"), "false_alarms": []}
     )
@@ -67,6 +73,11 @@ def restore(folder: Path, like: State) -> tuple[State, Progress] | None:
 def _arrays(state: State) -> dict[str, Any]:
     """On the host, which ties a checkpoint to no number of devices. The key follows from the run's seed."""
     return jax.device_get({"variables": state.variables, "optimiser": state.optimiser})
+
+
+def _average(state: State) -> dict[str, Any]:
+    assert state.average
+    return jax.tree.map(np.asarray, state.average._asdict())
 
 
 def _manager(folder: Path) -> Any:

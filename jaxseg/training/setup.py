@@ -38,6 +38,7 @@ class TrainingPlan:
     length: Length
     adam: Adam
     muon: bool = False
+    averages: bool = False  # the last weights
     encoder_rate: float | None = None  # the share of each update that the encoder's kernels get
     loss: tuple[str, ...] = ("cross_entropy",)
     augmentation: Augmentation | None = None
@@ -69,6 +70,7 @@ def make_trainer(
         optimiser(plan, predictor.model, own.optimizer),
         *samplers,
         augment=plan.augmentation,
+        averages=plan.averages,
         cache_bytes=plan.cache_bytes,
         splittable=_splittable(plan, predictor.model, own),
     )

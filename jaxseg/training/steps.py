@@ -11,6 +11,7 @@ from jaxseg.models import Model, Variables
 from jaxseg.models.base import Features, merge
 from jaxseg.ops.norm import batch_axes
 from jaxseg.training.augment import Augmentation
+from jaxseg.training.averaging import Average
 from jaxseg.training.losses import total
 from jaxseg.training.split_layers import SplitLayers
 
@@ -34,6 +35,7 @@ class State(NamedTuple):
     optimiser: optax.OptState
     step: Any  # how many have been taken
     key: Any  # the data of a random key. With the step, it makes the key of each dropout
+    average: Average | None = None  # what validation and the model file get, if it is kept
 
 
 def train_step(
@@ -73,7 +75,8 @@ def train_step(
     # Layers from other libraries keep statistics for each device.
     changed = jax.tree.map(lambda leaf: jax.lax.pmean(leaf, batch_axes()).astype(leaf.dtype), changed)
     variables = {"params": optax.apply_updates(params, optax.tree.scale(rate, updates)), **changed}
-    return State(variables, optimiser_state, state.step + 1, state.key), measures
+    average = state.average and state.average.updated(variables, rate)
+    return State(variables, optimiser_state, state.step + 1, state.key, average), measures
 
 
 def validation_step(model: Model, measure: Measure, variables: Variables, batch: Batch) -> dict[str, Array]:

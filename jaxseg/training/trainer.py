@@ -19,6 +19,7 @@ from jaxseg.runtime import accelerator
 from jaxseg.runtime.heap import HeapTrimmer
 from jaxseg.runtime.prefetch import ahead
 from jaxseg.training.augment import Augmentation
+from jaxseg.training.averaging import Average
 from jaxseg.training.data_parallel import SPLIT, WHOLE, DataParallel
 from jaxseg.training.feature_cache import FeatureCache, default_budget
 from jaxseg.training.objectives import Objective
@@ -47,6 +48,7 @@ class Trainer:
         val: Sampler,
         *,
         augment: Augmentation | None = None,
+        averages: bool = False,
         cache_bytes: float | None = None,
         splittable: Collection[str] | None = None,
     ) -> None:
@@ -65,7 +67,8 @@ class Trainer:
             images = jax.ShapeDtypeStruct(shape, np.float32)
             split = SplitLayers.choose(model, variables, images, len(parallel.devices), splittable)
         key = jax.random.key_data(jax.random.fold_in(jax.random.key(self._sampling.seed), 1))
-        state = State(learning, jax.jit(optimiser.init)(learning["params"]), np.int32(0), key)
+        average = Average.of(learning) if averages else None
+        state = State(learning, jax.jit(optimiser.init)(learning["params"]), np.int32(0), key, average)
         self._parallel, self._frozen, self._specs = parallel, parallel.copy(frozen), split.specs(state)
         self.restore(state)
         step = partial(train_step, model, objective.measure, optimiser, augment, split)
@@ -79,7 +82,7 @@ class Trainer:
 
     @property
     def variables(self) -> Variables:
-        return merge(self._frozen, self._parallel.gather(self.state.variables))
+        return merge(self._frozen, self._parallel.gather((self.state.average or self.state).variables))
 
     @property
     def validates(self) -> bool:

@@ -9,7 +9,7 @@ from jaxseg.data.grid import Grid
 from jaxseg.data.preprocessing import Preprocessing
 from jaxseg.inference.reconstruction import ReconstructionPredictor
 from jaxseg.models import model_spec
-from jaxseg.training import split_layers
+from jaxseg.training import checkpoints, split_layers
 from jaxseg.training.data_parallel import DataParallel
 from jaxseg.training.objectives import ReconstructionObjective
 from jaxseg.training.sampler import Sampler, Sampling
@@ -96,3 +96,16 @@ def test_the_state_is_donated(trainer):
     before = one.state
     one.train(1)
     assert all(leaf.is_deleted() for leaf in jax.tree.leaves(before))
+
+
+def test_the_last_weights_are_averaged_across_a_checkpoint(trainer, tmp_path):
+    first, resumed, seen = trainer(0, averages=True), trainer(0, averages=True), []
+    for epoch, rate in enumerate([0.2, 1.0, 0.4, 0.3]):  # the first is a warm-up
+        first.train(epoch, [rate])
+        seen.append(jax.device_get(first.state.variables))
+    checkpoints.save(tmp_path / "saved", first.state, checkpoints.Progress([{}], []))
+    resumed.restore(checkpoints.restore(tmp_path / "saved", resumed.state)[0])
+    resumed.train(4, [0.1])
+    last = [*seen[2:], jax.device_get(resumed.state.variables)]
+    assert_close(jax.device_get(resumed.variables), jax.tree.map(lambda *each: np.mean(each, 0), *last), 1e-6)
+    assert not np.allclose(*(jax.tree.leaves(one["params"])[-1] for one in (resumed.variables, last[-1])))
