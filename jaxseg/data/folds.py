@@ -56,7 +56,7 @@ def _deal(
     rng, totals = np.random.default_rng(seed), np.zeros(folds, int)
     dealt: list[set[Hashable]] = [set() for _ in range(folds)]
     for stratum in by_class:
-        shuffled, of_class = [stratum[index] for index in rng.permutation(len(stratum))], np.zeros(folds, int)
+        shuffled, of_class = [stratum[index] for index in rng.permutation(len(stratum)).tolist()], np.zeros(folds, int)
         for group in sorted(shuffled, key=lambda group: -sizes[group]):
             emptiest = np.lexsort((totals, of_class))[0]
             dealt[emptiest].add(group)

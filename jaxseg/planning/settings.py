@@ -33,6 +33,7 @@ _WIDTH_IN_CROP_3D, _LEAST_WIDTH_3D, _MOST_CROPS_IN_VOLUME, _NEARLY_NATIVE = 0.15
 _WIDTH_IN_CROP, _MOST_CROPS_ACROSS = 0.1, 2  # a typical structure's width, unless that leaves too little around it
 _MINUTES_A_SCAN, _LEAST_STRENGTH = 0.3, 0.4  # from the first on, 3D augmentation has its full strength
 _LEAST_WIDTH = 4  # pixels, for the thinnest label
+_MOST_ENLARGEMENT, _LARGEST_ENLARGED = 1.5, 1024  # to give it those, since the network's finest level has a stride of 2
 _LEAST_SIZE, _LARGEST_SIZE = 128, 4096
 _STRIDE, _OWN_STRIDE = 16, 32  # of which the size is a multiple. The user's own module may halve it five times
 _EPOCHS, _SHORTEST_EPOCH = 10, 50  # in steps: a pass over a small set is too few to learn anything
@@ -67,8 +68,9 @@ def _input(config: Config, found: Fingerprint, fields: Fields, minutes: float) -
     """The crop that the time can pay for, and a size at which it shows each structure with what lies around it."""
     crop, shares = _affordable(_CROPS, minutes), _widths_in_field(found, fields)
     for_context = min(_WIDTH_IN_CROP / geometric_mean(shares), _MOST_CROPS_ACROSS) * crop
-    wanted = max(for_context, _LEAST_WIDTH / min(shares))
-    size = max(min(wanted, fields.typical / fields.pixel), _LEAST_SIZE) * fields.wide / fields.typical
+    native = fields.typical / fields.pixel
+    for_thinnest = min(_LEAST_WIDTH / min(shares), max(native, min(_MOST_ENLARGEMENT * native, _LARGEST_ENLARGED)))
+    size = max(min(for_context, native), for_thinnest, _LEAST_SIZE) * fields.wide / fields.typical
     chosen: dict[str, Any] = {}
     if source := earlier_run(config):
         earlier = model_file.read(source)[0].preprocessing.grid

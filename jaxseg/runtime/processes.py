@@ -30,7 +30,7 @@ def join(coordinator: str, count: int | None, index: int | None) -> None:
     """Wait for the other processes. What is not given, "auto" included, comes from Slurm or Open MPI."""
     if jax.distributed.is_initialized():
         return
-    settings = _address(coordinator) | {"num_processes": count, "process_id": index}
+    settings: dict[str, Any] = _address(coordinator) | {"num_processes": count, "process_id": index}
     if launch := launchers.launch():
         settings["num_processes"] = count or launch.count
         settings["process_id"] = launch.index if index is None else index

@@ -36,9 +36,7 @@ def centred(predictor: ReconstructionPredictor, training: Sequence[Record], batc
         originals = jnp.broadcast_to(resize(images, model.head.shape[0]).mean(0), model.head.shape)
         return fuse(list(maps.values())).mean(0, jnp.float32), originals.ravel()
 
-    drawn = (
-        read_case(training[index]) for index in rng.permutation(max(len(training), _IMAGES))[:_IMAGES] % len(training)
-    )
+    drawn = (read_case(training[index]) for index in np.resize(rng.permutation(len(training)), _IMAGES).tolist())
     images = [rng.choice(predictor.preprocessing.slices(case)) for case in drawn]
     batches = np.resize(images, (max(_IMAGES // batch_size, 1), batch_size, *images[0].shape))
     variables = jax.device_put(predictor.variables)

@@ -35,3 +35,10 @@ def test_a_label_that_a_part_lacks_or_that_is_not_learnt_is_named():
     assert sum("case shows label 2" in note for note in dataset.notes) == 2
     (note,) = failed_labels({"per_class": {"liver": {"scan_dice": 0.9}, "cyst": {"scan_dice": 0.01}}})
     assert note.startswith("Label cyst")
+
+
+@pytest.mark.parametrize(("side", "width", "size"), [(256, 2, 384), (256, 4, 256), (1280, 2, 1280)])
+def test_thin_lines_are_enlarged_unless_the_picture_is_large(side, width, size):
+    lines = np.broadcast_to(np.arange(side) % 32 - 8 < width, (side, side)) & (np.arange(side) % 32 >= 8)
+    images = [np.uint8(100 * lines + 50 + number) for number in range(6)]
+    assert planned(images, [np.uint8(lines)] * 6)[0].config.size == size
