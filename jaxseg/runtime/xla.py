@@ -1,22 +1,18 @@
 """Process-wide settings that make XLA fast on a CPU. Training and loading apply them; importing does not."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import jax
-import numpy as np
 
 from jaxseg.runtime import accelerator
 from jaxseg.runtime.cache import cache_dir
+from jaxseg.runtime.heap import keep_freed_memory
 from jaxseg.runtime.resources import cores
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
-_HUGE_HEAP = 8 * 2**30
 _MOST_CPU_DEVICES = 16
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
@@ -31,8 +27,7 @@ def tune_process() -> None:
     """Keep freed memory, cache compiled programs, and make each core a device. The user's own settings win."""
     if os.environ.get("JAXSEG_TUNE") == "0":
         return
-    if platform.libc_ver()[0] == "glibc":
-        _keep_freed_memory()
+    keep_freed_memory()
     if not jax.config.values["jax_compilation_cache_dir"]:
         with suppress(ImportError):  # it builds on JAX's private modules, and we only start slower without it
             from jaxseg.runtime.compilation_cache import keep_programs_in
@@ -65,12 +60,3 @@ def _accepts(options: dict[str, Any]) -> bool:
     except (jax.errors.JaxRuntimeError, ValueError):
         return False
     return True
-
-
-def _keep_freed_memory() -> None:
-    """XLA frees its large buffers after every call, and faulting them in again costs up to half the time."""
-    for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1), (_M_ARENA_MAX, 1)):
-        ctypes.CDLL(None).mallopt(option, value)
-    # NumPy asks for huge pages under a large array. Untouched and freed, it leaves them to the heap.
-    with suppress(MemoryError):
-        np.empty(_HUGE_HEAP, np.uint8)

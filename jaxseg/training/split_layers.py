@@ -51,7 +51,8 @@ class SplitLayers:
 
         def spec(path: tuple[Any, ...], leaf: Array) -> PartitionSpec:
             names = tuple(key.key for key in path if isinstance(key, jax.tree_util.DictKey) and key.key != "params")
-            return PartitionSpec(*[None] * (leaf.ndim - 1), BATCH_AXIS) if names[:-1] in self.paths else PartitionSpec()
+            split = any(names[start:-1] in self.paths for start in range(len(names)))  # an optimiser adds its own keys
+            return PartitionSpec(*[None] * (leaf.ndim - 1), BATCH_AXIS) if split else PartitionSpec()
 
         return jax.tree.map_with_path(spec, tree)
 

@@ -82,6 +82,7 @@ def test_reading_ahead_and_the_cache_on_the_device_change_no_result(trainer, mon
         one = trainer("all", cache_bytes=1e9)
         return [one.train(epoch) for epoch in (1, 2, 3)], one
 
+    jax.config.update("jax_default_matmul_precision", "highest")  # as it is for float32 on a GPU
     (expected, _), (found, one) = three_epochs(False), three_epochs(True)
     jax.tree.map(np.testing.assert_array_equal, found, expected)
     kept = [sample for level in one.cache._kept.values() for sample in level.values()]

@@ -98,6 +98,15 @@ def _complete(source: Source) -> None:
         uid = first.get(keyword) or generate_uid(None)
         for header, _ in source.slices:
             setattr(header, keyword, uid)
+    for header, _ in source.slices:
+        _clip_cosines(header)
+
+
+def _clip_cosines(header: pydicom.Dataset) -> None:
+    """Scanners round some to just over 1, which highdicom refuses."""
+    cosines = header.get("ImageOrientationPatient") or []
+    if any(abs(cosine) > 1 for cosine in cosines):
+        header.ImageOrientationPatient = [max(-1, min(cosine, 1)) for cosine in cosines]
 
 
 def new_object(source: Source, names: list[str]) -> dict[str, Any]:
