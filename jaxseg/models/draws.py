@@ -9,9 +9,9 @@ import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
 _SAMPLERS: dict[str, Callable[..., jax.Array]] = {
-    "_truncated_normal": lambda size, key, low, high: jax.random.truncated_normal(key, low, high, (size,)),
-    "_uniform": lambda size, key, low, high: jax.random.uniform(key, (size,), minval=low, maxval=high),
-    "_normal": lambda size, key: jax.random.normal(key, (size,)),
+    "_truncated_normal": lambda size, key, low, high: jax.random.truncated_normal(key, low, high, (size,), np.float32),
+    "_uniform": lambda size, key, low, high: jax.random.uniform(key, (size,), np.float32, low, high),
+    "_normal": lambda size, key: jax.random.normal(key, (size,), np.float32),
 }
 _LEAST_DRAW, _GROWTH = 2**16, 4
 

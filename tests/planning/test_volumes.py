@@ -42,6 +42,11 @@ def test_a_longer_run_gets_a_wider_network_and_a_larger_patch():
     assert long.width > short.width and long.crop > short.crop
 
 
+def test_a_width_chooses_the_3d_model():
+    config = planned(*volumes((16, 32, 32)), (5, 1.2, 1.2), width=8)[0].config
+    assert (config.model, config.width) == ("unet_3d", 8)
+
+
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.tuples(*[st.integers(2, 600)] * 3), st.floats(0.3, 10), st.integers(8, 128), st.integers(1, 120))
 def test_the_levels_divide_the_patch_and_the_window(shape, thickness, crop, outputs):
