@@ -7,10 +7,11 @@ import numpy as np
 
 from jaxseg.data.case import Case, Record
 from jaxseg.data.read import read_case
-from jaxseg.data.stacks import numbered_runs, scans, stacked
+from jaxseg.data.stacks import scans, stacked
 from jaxseg.inference.familiar import Familiar, Traits
 from jaxseg.inference.segmentation import Prediction, SegmentationPredictor
 from jaxseg.runtime.resources import cores
+from jaxseg.training.store import read_together
 
 _MOST_RUNS, _MOST_THREADS = 64, 4
 
@@ -32,7 +33,7 @@ def familiar(predictor: SegmentationPredictor, records: Sequence[Record], confid
 def measure_scans(predictor: SegmentationPredictor, records: Sequence[Record]) -> tuple[Sequence[Traits], np.ndarray]:
     """The traits of scans across the records, and the sizes of their labels. No network runs."""
     prepared, labels = predictor.preprocessing, predictor.labels
-    runs = list(map(list, numbered_runs(records, lambda record: record) if prepared.stack_depth else zip(records)))
+    runs = read_together(records, prepared)
 
     def measure(scan: Sequence[Case]) -> tuple[Traits, np.ndarray]:
         geometry = scan[0].geometry
